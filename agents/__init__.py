@@ -1,0 +1,1 @@
+"""Performs one attempt: a frozen spec goes in, a result comes out."""

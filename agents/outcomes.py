@@ -1,0 +1,55 @@
+"""How an attempt can end."""
+
+from datetime import datetime
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    OK = "ok"
+    PARTIAL = "partial"
+    NOTHING_TO_REPORT = "nothing_to_report"
+
+    # The inputs settled the matter before an attempt began.
+    UNCHANGED = "unchanged"
+    INPUT_MISSING = "input_missing"
+    BAD_INPUT = "bad_input"
+
+    OVERLOADED = "overloaded"
+    RATE_LIMITED = "rate_limited"
+    TRANSIENT = "transient"
+    SPEND_CAP = "spend_cap"
+    AUTH = "auth"
+    BAD_REQUEST = "bad_request"
+    MODEL_UNAVAILABLE = "model_unavailable"
+
+    CHECK_FAILED = "check_failed"
+    COULD_NOT = "could_not"
+    REFUSED = "refused"
+    CUT_OFF = "cut_off"
+    EMPTY = "empty"
+    TURN_LIMIT = "turn_limit"
+    TOKEN_LIMIT = "token_limit"
+    OVER_BUDGET = "over_budget"
+
+    TIMEOUT = "timeout"
+    LOST = "lost"
+    INTERRUPTED = "interrupted"
+    CANCELLED = "cancelled"
+    ERROR = "error"
+
+
+SUCCESSES = frozenset({Outcome.OK, Outcome.NOTHING_TO_REPORT, Outcome.UNCHANGED})
+PROVIDER_BUSY = frozenset({Outcome.OVERLOADED, Outcome.RATE_LIMITED, Outcome.TRANSIENT})
+ACCOUNT_TROUBLE = frozenset({Outcome.SPEND_CAP, Outcome.AUTH})
+
+
+class Failure(Exception):
+    """Ends an attempt with a known outcome. The message is for the job's owner."""
+
+    def __init__(
+        self, outcome: Outcome, message: str, *, retry_after: float | None = None, resume_at: datetime | None = None
+    ) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+        self.retry_after = retry_after
+        self.resume_at = resume_at

@@ -1,0 +1,72 @@
+"""Runs as the command line, webhooks and the HTTP API give them."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from reports.models import Attempt, Delivery, Run
+
+
+def timestamp(instant: datetime | None) -> str | None:
+    return instant.astimezone(UTC).isoformat().replace("+00:00", "Z") if instant else None
+
+
+def _seconds(length: timedelta | None) -> float | None:
+    return None if length is None else length.total_seconds()
+
+
+def outline(run: Run) -> dict[str, Any]:
+    """The run without its bulky parts. It makes no query."""
+    return {
+        "id": run.pk,
+        "job": run.job_name,
+        "period": timestamp(run.period),
+        "periods": run.periods,
+        "first_period": timestamp(run.first_period or run.period),
+        "trigger": run.trigger,
+        "status": run.status,
+        "reason": run.reason,
+        "summary": run.summary,
+        "plan": run.plan,
+        "not_before": timestamp(run.not_before),
+        "deadline": timestamp(run.deadline),
+        "started_at": timestamp(run.started_at),
+        "finished_at": timestamp(run.finished_at),
+        "lateness_s": _seconds(run.lateness),
+        "duration_s": _seconds(run.duration),
+        "cost_usd": float(run.cost_usd),
+        "counters": run.counters or {},
+        "idle": run.idle,
+        "error": run.error,
+        "fingerprint": run.fingerprint,
+    }
+
+
+def run_json(run: Run) -> dict[str, Any]:
+    """For many runs, prefetch `attempts` and `deliveries`."""
+    return {
+        **outline(run),
+        "output": run.output,
+        "attempts": [_attempt(attempt) for attempt in run.attempts.all()],
+        "deliveries": [_delivery(delivery) for delivery in run.deliveries.all()],
+    }
+
+
+def _attempt(attempt: Attempt) -> dict[str, Any]:
+    return {
+        "number": attempt.number,
+        "model": attempt.model or None,
+        "outcome": attempt.outcome,
+        "started_at": timestamp(attempt.started_at),
+        "finished_at": timestamp(attempt.finished_at),
+        "cost_usd": float(attempt.cost_usd),
+        "input_tokens": attempt.input_tokens,
+        "output_tokens": attempt.output_tokens,
+        "exit_status": attempt.exit_status,
+        "error": attempt.error,
+        "decision": attempt.decision,
+        "log": attempt.log,
+    }
+
+
+def _delivery(delivery: Delivery) -> dict[str, Any]:
+    return {"to": delivery.destination, "status": delivery.state, "tries": delivery.tries, "error": delivery.error}

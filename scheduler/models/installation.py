@@ -1,0 +1,86 @@
+"""What all jobs share: settings, providers, holds, and the processes that are alive."""
+
+from django.db import models
+from django.utils import timezone
+
+from agents.accounts import BUILT_IN, Account, ProviderSpec
+from reports.fields import JsonText
+from scheduler.spec import Settings
+
+
+class Installation(models.Model):
+    """A single row."""
+
+    data = JsonText(default=dict)
+
+    class Meta:
+        default_permissions = ("view", "change")
+        verbose_name = verbose_name_plural = "settings"
+
+    def __str__(self) -> str:
+        return "Settings"
+
+    @classmethod
+    def settings(cls) -> Settings:
+        return Settings.model_validate(cls.objects.values_list("data", flat=True).first() or {})
+
+    @classmethod
+    def store(cls, settings: Settings) -> None:
+        cls.objects.update_or_create(pk=1, defaults={"data": settings.as_typed()})
+
+
+class Provider(models.Model):
+    name = models.CharField(max_length=100, unique=True)
+    data = JsonText()
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def spec(self) -> ProviderSpec:
+        return ProviderSpec.model_validate(self.data)
+
+    @classmethod
+    def specs(cls) -> dict[str, ProviderSpec]:
+        """Every provider. A row with a built-in's name replaces it."""
+        return BUILT_IN | {provider.name: provider.spec for provider in cls.objects.all()}
+
+    @classmethod
+    def accounts(cls) -> dict[str, Account]:
+        return {name: Account(name, spec) for name, spec in cls.specs().items()}
+
+
+class Hold(models.Model):
+    """Keeps every job from calling a provider, or one of its models."""
+
+    provider = models.CharField(max_length=100)
+    model = models.CharField(max_length=200, default="", help_text="Empty when the whole account is held.")
+    account = models.CharField(max_length=8, help_text="The fingerprint of the key and address that were refused.")
+    cause = models.CharField(max_length=30)
+    detail = models.TextField(default="")
+    since = models.DateTimeField(default=timezone.now)
+    until = models.DateTimeField(help_text="When a run may next try.")
+    resume_at = models.DateTimeField(null=True, help_text="The date of return that the provider named.")
+    strikes = models.IntegerField(default=0, help_text="Refusals in a row.")
+    probing = models.BooleanField(default=False, help_text="Only one run tries at `until`, and only a success lifts it.")
+
+    class Meta:
+        default_permissions = ("view",)
+        constraints = [models.UniqueConstraint(fields=["provider", "model"], name="one_hold_per_model")]
+
+    def __str__(self) -> str:
+        return f"{self.provider}:{self.model}" if self.model else self.provider
+
+
+class Presence(models.Model):
+    """A beat or a worker, and when it last showed that it works."""
+
+    name = models.CharField(max_length=200, primary_key=True)
+    queues = JsonText(null=True, help_text="Empty for a beat.")
+    seen_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,65 @@
+"""What runs leave for later ones."""
+
+from django.db import models
+from django.utils import timezone
+
+from reports.fields import JsonText
+from scheduler.models.jobs import Job
+
+
+class Memory(models.Model):
+    """One note."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="notes", db_index=False)
+    key = models.CharField(max_length=100)
+    text = models.TextField()
+    updated_at = models.DateTimeField(default=timezone.now)
+    embedding = JsonText(null=True, editable=False, help_text="Emptied whenever the text changes.")
+
+    class Meta:
+        verbose_name = "note"
+        constraints = [models.UniqueConstraint(fields=["job", "key"], name="one_note_per_key")]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Carryover(models.Model):
+    """Kept apart from the job's row, which every tick reads and must stay small."""
+
+    job = models.OneToOneField(Job, models.CASCADE, primary_key=True, related_name="carryover")
+    cursors = JsonText(null=True)
+    checkpoint = JsonText(null=True)
+    last_output = JsonText(null=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Carryover of job {self.pk}"
+
+
+class Lesson(models.Model):
+    """What the planner has learned about one job, or about a provider from all of its jobs."""
+
+    subject = models.CharField(max_length=120, primary_key=True, help_text="job:<id> or provider:<name>")
+    data = JsonText(null=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.subject
+
+
+class Effect(models.Model):
+    """Proof that `ctx.once` has performed an effect."""
+
+    key = models.CharField(max_length=300, primary_key=True)
+    at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.key

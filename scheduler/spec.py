@@ -1,0 +1,126 @@
+"""The one schema for jobs and settings, used by admin, registry files, importers and workers."""
+
+from collections.abc import Callable
+from datetime import timedelta, tzinfo
+from decimal import Decimal
+from functools import lru_cache
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
+
+from agents.outcomes import Outcome
+from agents.schema import Duration, Kind, Money, OneOrMore, PositiveDuration, Schema
+from agents.work import Work
+from reports.targets import AnyTarget
+from scheduler.policy.schedule import Schedule, parse_schedule
+from scheduler.policy.window import parse_deadline
+
+Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=100)]
+Label = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=40)]
+Retryable = Literal["overloaded", "rate_limited", "transient", "lost", "timeout", "error", "empty"]
+DEFAULT_ATTEMPTS = {"function": 5, "command": 1, "prompt": 5}
+
+
+def _checked(parse: Callable[[str], object]) -> AfterValidator:
+    """Keeps the text as typed, once `parse` accepts it."""
+    return AfterValidator(lambda text: (parse(text), text.strip())[1])
+
+
+class Retry(Schema):
+    base: PositiveDuration = Field(timedelta(seconds=30), description="The longest first wait. It doubles each time.")
+    cap: PositiveDuration = Field(timedelta(minutes=10), description="The longest wait, unless a provider asks for more.")
+    on: Annotated[tuple[Retryable, ...], OneOrMore] | None = Field(
+        None,
+        description="The outcomes to retry. By default overloaded, rate_limited, transient and lost; "
+        "for a command with more than one attempt, also error and timeout.",
+    )
+
+
+class DeadLetter(Schema):
+    after: int = Field(5, ge=1, le=1_000_000, description="How many failed runs in a row pause the job.")
+    pause: PositiveDuration = Field(timedelta(days=1), description="How long until one run probes.")
+
+
+class JobSpec(Work):
+    description: str = Field("", max_length=2000, pattern=r"^[^\x00]*$", description="What the job is for.")
+    every: Annotated[str, _checked(lambda text: parse_schedule(f"every: {text}"))] | None = Field(
+        None, description="The pause between the end of one run and the next, such as 90s, 5m, 6h or 1d."
+    )
+    cron: Annotated[str, _checked(lambda text: parse_schedule(f"cron: {text}"))] | None = Field(
+        None, description="Five fields or a macro, then optionally '; tz=Europe/Berlin'. UTC by default."
+    )
+    at: Annotated[str, _checked(lambda text: parse_schedule(f"at: {text}"))] | None = Field(
+        None, description="One instant, such as 2030-01-31T09:00:00Z."
+    )
+    deadline: Annotated[str, _checked(parse_deadline)] | None = Field(
+        None, description="When the window closes: a time of day such as 09:30, or a duration after it opens."
+    )
+    start: Literal["asap", "adaptive"] = Field("asap", description="Start as the window opens, or at its best slot.")
+    jitter: Duration | None = Field(None, description="Delays each start by a fixed amount, up to this.")
+    missed: Literal["latest", "skip", "all", "merge"] = Field(
+        "latest", description="After an outage: run the newest period, none, all in order, or one run for the gap."
+    )
+    overlap: Literal["skip", "queue"] = Field("skip", description="What a period does while another run is open.")
+    max_queued: int = Field(10, ge=1, le=1000, description="The most periods kept by missed: all and overlap: queue.")
+    max_lateness: PositiveDuration | None = Field(None, description="Skips a run that would start later than this.")
+    priority: int = Field(0, ge=-100, le=100, description="Higher goes first.")
+    label: Label | None = Field(None, description="Only workers with this label run the job.")
+    max_attempts: int | None = Field(None, ge=1, le=100, description="The most attempts. 1 for a command, else 5.")
+    retry: Retry = Field(default_factory=Retry, description="How long to wait between attempts, and when to.")
+    dead_letter: DeadLetter = Field(default_factory=DeadLetter, description="When to pause a job that keeps failing.")
+    deliver: tuple[AnyTarget, ...] = Field((), max_length=20, description="Where reports are sent.")
+
+    @model_validator(mode="after")
+    def _one_schedule(self) -> Self:
+        if [self.every, self.cron, self.at].count(None) != 2:
+            raise ValueError("needs exactly one of every, cron and at")
+        if self.start == "adaptive" and not self.deadline:
+            raise ValueError("start: adaptive needs a deadline, to close the window in which it chooses")
+        return self
+
+    @property
+    def schedule_text(self) -> str:
+        return f"every: {self.every}" if self.every else f"cron: {self.cron}" if self.cron else f"at: {self.at}"
+
+    @property
+    def schedule(self) -> Schedule:
+        return parse_schedule(self.schedule_text)
+
+    @property
+    def zone(self) -> tzinfo:
+        return self.schedule.zone
+
+    @property
+    def queue(self) -> str:
+        pool = "agents" if self.prompt else "functions"
+        return f"{pool}.{self.label}" if self.label else pool
+
+    @property
+    def attempt_limit(self) -> int:
+        return self.max_attempts or DEFAULT_ATTEMPTS[self.kind]
+
+    @property
+    def retry_on(self) -> frozenset[Outcome]:
+        return _outcomes(self.retry.on, bool(self.command))
+
+    def kinds(self) -> list[Kind]:
+        return [*self.inputs.values(), *self.checks, *self.tools, *self.deliver]
+
+
+@lru_cache
+def _outcomes(named: tuple[str, ...] | None, command: bool) -> frozenset[Outcome]:
+    usual = ("overloaded", "rate_limited", "transient", "lost", *(("error", "timeout") if command else ()))
+    return frozenset(map(Outcome, usual if named is None else named))
+
+
+class Settings(Schema):
+    daily_budget_usd: Money = Field(Decimal(50), description="The most that all jobs together may cost in a UTC day.")
+    monthly_budget_usd: Money = Field(Decimal(500), description="The same for a UTC month.")
+    alerts: tuple[AnyTarget, ...] = Field((), max_length=20, description="Where incidents are sent.")
+    keep_runs_for: PositiveDuration = Field(timedelta(days=90), description="Finished runs older than this are deleted.")
+    keep_runs_per_job: int = Field(20, ge=1, le=100_000, description="Each job keeps this many runs, however old.")
+
+
+@lru_cache(maxsize=2048)
+def read_spec(text: str) -> JobSpec:
+    return JobSpec.model_validate_json(text)
