@@ -1,0 +1,25 @@
+"""The output holds a given text."""
+
+from typing import Any
+
+from pydantic import Field
+
+from agents.attempt import Scene
+from agents.checks.base import Check
+from agents.schema import Text
+from agents.texts import as_text, excerpt, strings_in
+
+
+class ContainsCheck(Check):
+    contains: Text = Field(description="Text that the output must hold, as a template.")
+
+    def templates(self) -> list[str]:
+        return [self.contains]
+
+    def fault(self, output: Any, scene: Scene) -> str | None:
+        wanted = scene.render(self.contains, inputs=scene.inputs).strip("\r\n")
+        if not wanted:
+            return "The text that the output must contain came out empty, so nothing could be checked."
+        if output is not None and any(wanted in text for text in (as_text(output), *strings_in(output))):
+            return None
+        return f"The output does not contain {excerpt(wanted)!r}."

@@ -1,0 +1,89 @@
+"""What a run waits for and reads."""
+
+import asyncio
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from agents.attempt import Scene
+from agents.inputs.base import Input, Reading
+from agents.inputs.job import JobInput
+from agents.inputs.runs import RunsInput
+from agents.outcomes import Failure, Outcome
+from agents.schema import Kind, one_of
+from agents.texts import as_text
+
+KINDS: dict[str, type[Kind]] = {
+    "job": JobInput,
+    "runs": RunsInput,
+}
+if TYPE_CHECKING:
+    AnyInput = Input
+else:
+    AnyInput = one_of(KINDS)
+
+
+@dataclass(frozen=True, slots=True)
+class Gathered:
+    settled: Outcome | None = None  # the run ends so, with no attempt
+    alarm: str = ""  # the run fails, whatever its attempt gives
+
+
+async def gather(inputs: Mapping[str, Input], scene: Scene) -> Gathered:
+    """Fills `scene.inputs` and `scene.result.cursors`. Raises Failure: INPUT_MISSING if waiting may help."""
+    cursors = await _earlier_cursors(inputs, scene)
+    readings: dict[str, Reading] = {}
+    for gates in (True, False):
+        readings |= await _read({name: each for name, each in inputs.items() if each.gate is gates}, scene, cursors)
+    gathered = _settle(readings)
+    for name, source in inputs.items():
+        reading = readings[name]
+        scene.inputs[name] = reading.value
+        # News that nobody is shown must still be news to the next run.
+        cursor = cursors.get(name) if gathered.settled and reading.changed else reading.cursor
+        if cursor is not None:
+            scene.result.cursors[name] = {"of": _identity(source), "at": cursor}
+    return gathered
+
+
+def _identity(source: Input) -> str:
+    return hashlib.sha256(as_text(source.watched()).encode()).hexdigest()[:16]
+
+
+async def _earlier_cursors(inputs: Mapping[str, Input], scene: Scene) -> dict[str, Any]:
+    watching = {name: _identity(source) for name, source in inputs.items() if source.watched()}
+    stored = (await asyncio.to_thread(lambda: scene.recollection)).cursors if watching else {}
+    return {
+        name: cursor.get("at")
+        for name, identity in watching.items()
+        if isinstance(cursor := stored.get(name), dict) and cursor.get("of") == identity
+    }
+
+
+async def _read(inputs: Mapping[str, Input], scene: Scene, cursors: dict[str, Any]) -> dict[str, Reading]:
+    reads = (source.read(scene, cursors.get(name)) for name, source in inputs.items())
+    readings, absent = {}, {}
+    for name, result in zip(inputs, await asyncio.gather(*reads, return_exceptions=True), strict=True):
+        if isinstance(result, Reading):
+            readings[name] = result
+        elif not isinstance(result, Failure):
+            raise result
+        elif result.outcome is Outcome.INPUT_MISSING:
+            absent[name] = result
+        else:
+            raise Failure(Outcome.BAD_INPUT, f"The input {name} cannot be used. {result}") from result
+    if absent:
+        waits = [failure.retry_after for failure in absent.values() if failure.retry_after is not None]
+        message = " ".join(f"The input {name} is not ready. {failure}" for name, failure in absent.items())
+        raise Failure(Outcome.INPUT_MISSING, message, retry_after=max(waits) if len(waits) == len(absent) else None)
+    return readings
+
+
+def _settle(readings: dict[str, Reading]) -> Gathered:
+    if alarms := [f"The command of the input {name} {each.alarm}." for name, each in readings.items() if each.alarm]:
+        return Gathered(alarm=" ".join(alarms))
+    if any(reading.quiet for reading in readings.values()):
+        return Gathered(Outcome.NOTHING_TO_REPORT)
+    changes = [reading.changed for reading in readings.values() if reading.changed is not None]
+    return Gathered(Outcome.UNCHANGED if changes and not any(changes) else None)

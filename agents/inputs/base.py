@@ -1,0 +1,56 @@
+"""What every kind of input is."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+from pydantic import ByteSize, Field
+
+from agents.attempt import Scene
+from agents.outcomes import Failure, Outcome
+from agents.schema import Kind, Size
+from agents.templates import vet_template
+from agents.texts import as_text
+
+MaxSize = Annotated[Size, Field(le=100_000_000, description="The most that it may hold. More fails the run.")]
+MEGABYTE = ByteSize(1_000_000)
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    value: Any  # text or JSON
+    cursor: Any = None
+    changed: bool | None = None  # None unless the input watches for changes
+    quiet: bool = False  # the run is not needed
+    alarm: str = ""
+
+
+class Input(Kind):
+    # Gates are read first, so that a run which waits for one does not fetch its other inputs at each look.
+    gate: ClassVar[bool] = False
+
+    async def read(self, scene: Scene, cursor: Any) -> Reading:
+        raise NotImplementedError
+
+    def watched(self) -> list[Any]:
+        """What its cursor is a position in. When this changes, the input starts afresh."""
+        return []
+
+    def vet(self) -> None:
+        for template in self.templates():
+            vet_template(template)
+
+
+def missing(seen: str, retry_after: float | None = None) -> Failure:
+    return Failure(Outcome.INPUT_MISSING, seen, retry_after=retry_after)
+
+
+def too_large(max_size: int) -> Failure:
+    return Failure(
+        Outcome.BAD_INPUT, f"It is larger than its max_size of {max_size:,} bytes. Narrow it, or raise that."
+    )
+
+
+def within(value: Any, max_size: int) -> Any:
+    if len(as_text(value).encode(errors="replace")) > max_size:
+        raise too_large(max_size)
+    return value

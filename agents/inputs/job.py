@@ -1,0 +1,29 @@
+"""Another job's output for the same period."""
+
+import asyncio
+from typing import Any
+
+from pydantic import Field
+
+from agents.attempt import Scene
+from agents.inputs.base import MEGABYTE, Input, MaxSize, Reading, missing, within
+
+
+class JobInput(Input):
+    job: str = Field(
+        pattern=r"^\w[\w.-]*$", max_length=100, description="The job whose output for this period it reads."
+    )
+    max_size: MaxSize = MEGABYTE
+
+    gate = True
+
+    async def read(self, scene: Scene, cursor: Any) -> Reading:
+        run = await asyncio.to_thread(scene.records.result_of, self.job)
+        if run is None:
+            raise missing(f"The job {self.job} has no run for this period yet.")
+        if run["status"] in ("waiting", "running"):
+            raise missing(f"The run of {self.job} for this period is still {run['status']}.")
+        if run["status"] != "success":
+            raise missing(f"The run of {self.job} for this period ended as {run['status']} ({run['reason']}).")
+        output = "" if run["output"] is None else run["output"]
+        return Reading(await asyncio.to_thread(within, output, self.max_size))

@@ -1,0 +1,40 @@
+"""Inputs and outputs are text or JSON. These turn either into text."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    """Every key and scalar, free of JSON's quotes and escapes."""
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            pending += [*item, *item.values()]
+        elif isinstance(item, list | tuple):
+            pending += item
+        else:
+            yield as_text(item)
+
+
+def excerpt(text: str, length: int = 200) -> str:
+    """One line, for a message."""
+    line = " ".join(text.split())
+    return line if len(line) <= length else line[:length] + "…"
+
+
+def parse_json(text: str) -> Any:
+    """Reads JSON, bare or in one fenced block. Raises ValueError for anything else."""
+    fenced = re.split(r"(?im)^[ \t]*```(?:json)?[ \t\r]*$", text)
+    try:
+        value = json.loads(fenced[1] if len(fenced) == 3 else text)
+        json.dumps(value, allow_nan=False)  # Python reads NaN and 1e999, which JSON cannot hold
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    return value

@@ -1,0 +1,65 @@
+"""What an agent may use."""
+
+import re
+from collections.abc import AsyncIterator, Collection, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+from agents.attempt import Scene
+from agents.outcomes import Failure
+from agents.schema import Kind, one_of
+from agents.secrets import redact
+from agents.tools.base import Tool, ToolError, Toolkit
+from agents.tools.function import FunctionTool
+
+__all__ = ["KINDS", "AnyTool", "Tool", "ToolError", "Toolkit", "open_tools"]
+
+KINDS: dict[str, type[Kind]] = {
+    "function": FunctionTool,
+}
+if TYPE_CHECKING:
+    AnyTool = Toolkit
+else:
+    AnyTool = one_of(KINDS)
+
+
+@asynccontextmanager
+async def open_tools(
+    tools: Iterable[Toolkit], scene: Scene, reserved: Collection[str] = ()
+) -> AsyncIterator[list[Tool]]:
+    """No tool gets a `reserved` name. A call raises nothing but ToolError."""
+    async with AsyncExitStack() as stack:
+        opened: dict[str, Tool] = {}
+        for kit in tools:
+            for tool in await stack.enter_async_context(kit.open(scene)):
+                name = _free_name(tool.name, {*reserved, *opened})
+                opened[name] = _guarded(replace(tool, name=name), dict(kit)["max_size"])
+        yield list(opened.values())
+
+
+def _free_name(wanted: str, taken: set[str]) -> str:
+    stem = re.sub(r"[^A-Za-z0-9_-]", "_", wanted)[:60] or "tool"
+    names = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
+    return next(name for name in names if name not in taken)
+
+
+def _guarded(tool: Tool, max_size: int) -> Tool:
+    async def call(arguments: dict[str, Any]) -> str:
+        try:
+            return _cut(await tool.call(arguments), max_size)
+        except (ToolError, Failure) as error:
+            raise ToolError(_cut(str(error), max_size)) from error
+        except Exception as error:
+            raise ToolError(_cut(f"{type(error).__name__}: {error}", max_size)) from error
+
+    return replace(tool, call=call)
+
+
+def _cut(text: str, max_size: int) -> str:
+    """Redacts first, because half a secret would not be recognised."""
+    data = redact(text).encode()
+    if len(data) <= max_size:
+        return data.decode()
+    return f"{data[:max_size].decode(errors='ignore')}\n[Cut: these are the first {max_size:,} of {len(data):,} bytes.]"
