@@ -1,0 +1,140 @@
+"""The one decision about what a run does next: start, wait, move to another model, or stop."""
+
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from random import Random
+
+from agents.outcomes import ACCOUNT_TROUBLE, PROVIDER_BUSY, Outcome
+from scheduler.policy import sentences
+from scheduler.policy.backoff import back_off, draw_wait
+from scheduler.policy.situation import Bounds, Decision, Option, Situation, Tried
+
+__all__ = ["Bounds", "Decision", "Option", "Situation", "Tried", "decide", "recheck_after"]
+
+NO_MODEL = Option("", "", Decimal(0))
+MOVES_ON = ACCOUNT_TROUBLE | {Outcome.MODEL_UNAVAILABLE}
+PATIENCE = 2  # busy answers from one model before the next gets its turn
+LAST_CALL = 1.0  # seconds before its last possible start that a held run looks once more
+
+
+def decide(situation: Situation, rng: Random) -> Decision:
+    failure = situation.failure
+    if failure and failure not in MOVES_ON and not _is_retried(failure, situation.bounds):
+        return _stop(failure.value, sentences.not_retried(failure))
+    allowed = _not_refused(situation)
+    if not allowed:
+        refusal = next(each.outcome for each in reversed(situation.tried) if each.outcome in MOVES_ON)
+        return _stop(refusal.value, sentences.not_retried(refusal))
+    if situation.attempts_left <= 0:
+        return _out_of_attempts(situation)
+    affordable = [option for option in allowed if _is_affordable(option, situation)]
+    if not affordable:
+        return _stop("over_budget", sentences.over_budget(situation, allowed))
+
+    held = [option for option in affordable if _block(option, situation) in ACCOUNT_TROUBLE]
+    free = [option for option in affordable if option not in held]
+    if in_time := [option for option in free if _floor(option, situation) < situation.slack]:
+        return _go(min(in_time, key=lambda option: _rank(option, situation)), situation, rng)
+    if held and (waiting := _wait_for_account(held, situation)):
+        return waiting
+    if free:
+        return _stop("deadline", sentences.too_late(situation, min(_floor(option, situation) for option in free)))
+    cause = held[0].blocked_by or Outcome.SPEND_CAP
+    return _stop(cause.value, sentences.stopped_by_hold(held[0].provider, cause))
+
+
+def recheck_after(rechecks: int) -> timedelta:
+    """The pause before looking for a missing input again."""
+    return timedelta(seconds=min(1.5 ** min(rechecks, 20), 60))
+
+
+def _stop(reason: str, why: str) -> Decision:
+    return Decision(None, "", reason, why)
+
+
+def _is_retried(outcome: Outcome, bounds: Bounds) -> bool:
+    if outcome in MOVES_ON or outcome is Outcome.BAD_REQUEST:
+        return False
+    return (Outcome.LOST if outcome is Outcome.INTERRUPTED else outcome) in bounds.retry_on
+
+
+def _out_of_attempts(situation: Situation) -> Decision:
+    limit, failure = situation.bounds.max_attempts, situation.failure
+    if failure in MOVES_ON:
+        return _stop(failure.value, f"{sentences.not_retried(failure)} No attempt was left for another model.")
+    return _stop(failure.value if failure and limit == 1 else "attempts_used_up", sentences.out_of_attempts(limit))
+
+
+def _not_refused(situation: Situation) -> list[Option]:
+    """The options but for accounts and models that have turned this run away."""
+    options = situation.options or (NO_MODEL,)
+    providers = {option.model: option.provider for option in options}
+    refused = [each for each in situation.tried if each.outcome in MOVES_ON]
+    if refused and not situation.options:
+        return []
+    models = {each.model for each in refused}
+    accounts = {providers.get(each.model) for each in refused if each.outcome in ACCOUNT_TROUBLE}
+    return [option for option in options if option.model not in models and option.provider not in accounts]
+
+
+def _is_affordable(option: Option, situation: Situation) -> bool:
+    budget = situation.bounds.budget
+    if budget is None or option is NO_MODEL or (not situation.tried and option is situation.options[0]):
+        return True  # a first attempt on the first choice is bounded by its reservation
+    return situation.spent < budget and situation.spent + option.expected_cost <= budget
+
+
+def _block(option: Option, situation: Situation) -> Outcome | None:
+    return option.blocked_by if option.blocked_until and option.blocked_until > situation.now else None
+
+
+def _floor(option: Option, situation: Situation) -> float:
+    """Seconds until this option may be called."""
+    floor = (option.blocked_until - situation.now).total_seconds() if option.blocked_until else 0
+    if situation.retry_after and (option is NO_MODEL or option.model == situation.current_model):
+        floor = max(floor, situation.retry_after.total_seconds())
+    return max(floor, 0)
+
+
+def _strikes(option: Option, situation: Situation) -> int:
+    return sum(each.model == option.model and each.outcome in PROVIDER_BUSY for each in situation.tried)
+
+
+def _rank(option: Option, situation: Situation) -> tuple[float, int]:
+    """Lowest goes next, and ties go by the job's order of preference."""
+    floor = _floor(option, situation)
+    is_shut = floor > situation.bounds.cap.total_seconds() or _block(option, situation) is Outcome.OVERLOADED
+    if option.model == situation.current_model and situation.failure not in PROVIDER_BUSY:
+        return floor * is_shut, -1
+    is_pressed = situation.attempts_left == 1 or situation.slack < situation.bounds.base.total_seconds()
+    return floor * is_shut, _strikes(option, situation) // (1 if is_pressed else PATIENCE)
+
+
+def _go(option: Option, situation: Situation, rng: Random) -> Decision:
+    is_hop = option is not NO_MODEL and option.model != situation.current_model
+    backs_off = situation.just_failed and (not is_hop or _strikes(option, situation) > 0)
+    floor = _floor(option, situation)
+    wait = draw_wait(situation, floor, back_off(situation) if backs_off else (0, 0), rng) if floor or backs_off else 0
+    go_at = _later(situation, wait)
+    if is_hop:
+        left = next((each for each in situation.options if each.model == situation.current_model), NO_MODEL)
+        cause = situation.failure if situation.failure in MOVES_ON | PROVIDER_BUSY else _block(left, situation)
+        reason = "held" if wait and not situation.just_failed else "fallback"
+        return Decision(go_at, option.model, reason, sentences.hop(situation, option, cause, wait))
+    if situation.just_failed:
+        return Decision(go_at, option.model, "retry", sentences.retry(situation, wait, floor))
+    if wait:
+        return Decision(go_at, option.model, "held", sentences.held_back(option, wait))
+    return Decision(go_at, option.model, "start", "Starting now.")
+
+
+def _wait_for_account(held: list[Option], situation: Situation) -> Decision | None:
+    was_refused = any(each.outcome in ACCOUNT_TROUBLE for each in situation.tried)
+    if was_refused or situation.bounds.deadline is None or situation.slack <= LAST_CALL + 0.001:
+        return None
+    wait = min(situation.slack - LAST_CALL, *(_floor(option, situation) for option in held))
+    return Decision(_later(situation, wait), held[0].model, "held", sentences.waiting_for_hold(held[0], wait))
+
+
+def _later(situation: Situation, seconds: float) -> datetime:
+    return situation.now.astimezone(UTC) + timedelta(seconds=seconds)

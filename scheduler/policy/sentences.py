@@ -1,0 +1,115 @@
+"""The retry decision's reasons, in words for the job's owner."""
+
+from datetime import timedelta
+from decimal import Decimal
+
+from agents.durations import roughly
+from agents.outcomes import Outcome
+from scheduler.policy.situation import Option, Situation
+
+TROUBLE: dict[Outcome | None, str] = {
+    Outcome.OVERLOADED: "is overloaded",
+    Outcome.RATE_LIMITED: "is rate limited",
+    Outcome.TRANSIENT: "keeps failing",
+    Outcome.SPEND_CAP: "is out of money",
+    Outcome.AUTH: "had its key rejected",
+    Outcome.MODEL_UNAVAILABLE: "is not available",
+}
+REMEDY: dict[Outcome | None, str] = {
+    Outcome.SPEND_CAP: "Raise the limit or add credit, then lift the hold.",
+    Outcome.AUTH: "Replace the key, then lift the hold.",
+}
+FINAL = {
+    Outcome.SPEND_CAP: f"the account is out of money, and waiting does not help. {REMEDY[Outcome.SPEND_CAP]}",
+    Outcome.AUTH: f"the key was rejected, and waiting does not help. {REMEDY[Outcome.AUTH]}",
+    Outcome.BAD_REQUEST: "the same request would be rejected again. Fix what the error names.",
+    Outcome.MODEL_UNAVAILABLE: "no allowed model is available. Check the names in models, or add another.",
+    Outcome.BAD_INPUT: "the input would be no better. Fix it, then retry the run.",
+    Outcome.INPUT_MISSING: "an input is missing. Provide it, then retry the run.",
+    Outcome.CHECK_FAILED: "the output failed a check. Read it, then accept it or retry the run.",
+    Outcome.COULD_NOT: "the model said that it could not do the task. Read its reason, and change the prompt or inputs.",
+    Outcome.REFUSED: "the model refused. Change the prompt or the inputs.",
+    Outcome.CUT_OFF: "the answer was cut off. Allow more tokens, or ask for less.",
+    Outcome.TURN_LIMIT: "the run used all its turns. Raise max_turns, or ask for less.",
+    Outcome.TOKEN_LIMIT: "the run used all its tokens. Raise the limit, or ask for less.",
+    Outcome.OVER_BUDGET: "a budget is used up. Raise it, or ask for less.",
+    Outcome.TIMEOUT: "it ran out of time. Allow it longer, or add timeout to retry.on.",
+    Outcome.INTERRUPTED: "its worker shut down. Add lost to retry.on if it is safe to run again.",
+    Outcome.ERROR: "the job's own errors usually come back. Fix the cause, or add error to retry.on.",
+    Outcome.CANCELLED: "the run was cancelled.",
+}
+
+
+def not_retried(outcome: Outcome) -> str:
+    return f"Not retried: {FINAL.get(outcome) or f'add {outcome} to retry.on to change that.'}"
+
+
+def out_of_attempts(limit: int) -> str:
+    used = "Not retried: the job allows one attempt." if limit == 1 else f"Gave up after {limit} attempts."
+    return f"{used} Retry the run, or raise max_attempts."
+
+
+def over_budget(situation: Situation, options: list[Option]) -> str:
+    cheapest = min(options, key=lambda option: option.expected_cost)
+    left = max((situation.bounds.budget or Decimal(0)) - situation.spent, Decimal(0))
+    return (
+        f"Stopped: an attempt on {cheapest.model} would cost about {_usd(cheapest.expected_cost)}, "
+        f"and {_usd(left)} of the budget is left. Raise budget_usd, or allow a cheaper model."
+    )
+
+
+def too_late(situation: Situation, floor: float) -> str:
+    if situation.slack > 0:
+        return (
+            f"Stopped: the provider cannot be called for {_length(floor)}, which is too late for the deadline. "
+            "Move the deadline, or allow another model."
+        )
+    if situation.slack + situation.expected_duration.total_seconds() > 0:
+        return (
+            f"Stopped: an attempt takes about {roughly(situation.expected_duration)} and would not finish by the "
+            "deadline. Start earlier, or move the deadline."
+        )
+    return "Stopped: the deadline has passed. Start earlier, or move the deadline."
+
+
+def stopped_by_hold(provider: str, cause: Outcome) -> str:
+    return f"Stopped without a call: the {provider} account {TROUBLE[cause]}. {REMEDY[cause]}"
+
+
+def waiting_for_hold(option: Option, wait: float) -> str:
+    return (
+        f"Waiting, as the {option.provider} account {TROUBLE[option.blocked_by]}; looking again in {_length(wait)}. "
+        f"{REMEDY[option.blocked_by]}"
+    )
+
+
+def held_back(option: Option, wait: float) -> str:
+    return f"Waiting {_length(wait)}, as {option.model} {TROUBLE.get(option.blocked_by, 'asked for a pause')}."
+
+
+def retry(situation: Situation, wait: float, floor: float) -> str:
+    pause = f", as the provider needs at least {_length(floor)}" if floor else ""
+    return f"Retrying {_when(wait)}{pause} ({_attempt(situation)})."
+
+
+def hop(situation: Situation, option: Option, cause: Outcome | None, wait: float) -> str:
+    return (
+        f"Moving to {option.model} {_when(wait)} for about {_usd(option.expected_cost)}, as {situation.current_model} "
+        f"{TROUBLE.get(cause, 'no longer fits the bounds')} ({_attempt(situation)})."
+    )
+
+
+def _attempt(situation: Situation) -> str:
+    return f"attempt {situation.attempts_used + 1} of {situation.bounds.max_attempts}"
+
+
+def _when(wait: float) -> str:
+    return f"in {_length(wait)}" if wait else "now"
+
+
+def _length(seconds: float) -> str:
+    return roughly(timedelta(seconds=seconds))
+
+
+def _usd(amount: Decimal) -> str:
+    return f"${amount:.4f}" if 0 < amount < Decimal("0.01") else f"${amount:.2f}"
