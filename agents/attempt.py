@@ -115,6 +115,7 @@ class Scene:
     records: Records
     result: Result = field(default_factory=Result)
     inputs: dict[str, Any] = field(default_factory=dict)  # text or JSON, by input name
+    sources: list[str] = field(default_factory=list)  # what tools returned, which grounds an output as inputs do
 
     @cached_property
     def recollection(self) -> Recollection:
