@@ -49,7 +49,7 @@ class Run(models.Model):
     rerun = models.IntegerField(default=0, help_text="Above zero when a person asked for this period again.")
     periods = models.IntegerField(default=1, help_text="How many periods it stands for, up to and including its own.")
     first_period = models.DateTimeField(null=True, help_text="The first of them, when there are several.")
-    since = models.DateTimeField(null=True, help_text="Set where the last success is not the right start.")
+    since = models.DateTimeField(help_text="Where the span that it covers begins: usually the last success.")
     due_at = models.DateTimeField(help_text="The planned start, from which lateness counts.")
     plan = models.TextField(default="", help_text="Why that start was chosen.")
     deadline = models.DateTimeField(null=True)

@@ -1,0 +1,93 @@
+"""Django's settings, from CRONWISE_* variables."""
+
+import os
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+from agents.durations import parse_duration
+from config import home
+from config.site_settings import *  # noqa: F403
+
+
+def variable(name: str, default: str = "") -> str:
+    return os.environ.get(f"CRONWISE_{name}", "").strip() or default
+
+
+def duration(name: str, default: str) -> timedelta:
+    try:
+        return parse_duration(variable(name, default))
+    except ValueError as error:
+        raise ImproperlyConfigured(f"CRONWISE_{name}: {error}") from None
+
+
+HOME = home.prepare()
+LEASE = duration("LEASE", "30s")
+SHUTDOWN_GRACE = duration("SHUTDOWN_GRACE", "20s")
+LABELS = variable("LABELS").replace(",", " ").split()
+REDIS_URL = variable("REDIS_URL")
+PUBLIC_URL = variable("URL").rstrip("/")
+FLOWER_URL = variable("FLOWER_URL", "http://127.0.0.1:5555")
+PING_URL = variable("PING_URL")
+API_TOKEN = variable("API_TOKEN")
+METRICS_TOKEN = variable("METRICS_TOKEN")
+DEMO = variable("DEMO") == "1"
+
+if timedelta(seconds=1) > LEASE:
+    raise ImproperlyConfigured("CRONWISE_LEASE must be at least 1s.")
+if REDIS_URL and urlsplit(REDIS_URL).scheme not in ("redis", "rediss"):
+    raise ImproperlyConfigured("CRONWISE_REDIS_URL must start with redis:// or rediss://.")
+
+if not (_url := variable("DATABASE_URL")):
+    _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": HOME / "cronwise.sqlite3"}
+elif urlsplit(_url).scheme in ("postgres", "postgresql", "sqlite"):
+    _database = environ.Env.db_url_config(_url)
+else:
+    raise ImproperlyConfigured("CRONWISE_DATABASE_URL must start with postgresql:// or sqlite://.")
+
+EMBEDDED_DATABASE = "sqlite" in str(_database["ENGINE"])
+_sqlite = {"transaction_mode": "IMMEDIATE", "timeout": 30}
+_postgresql = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "tcp_user_timeout": 30_000,
+    # A frozen process must lose its row locks about when it loses its lease.
+    "options": f"-c idle_in_transaction_session_timeout={max(LEASE.total_seconds(), 10):.0f}s"
+    " -c jit=off -c random_page_cost=1.1",
+}
+DATABASES = {
+    "default": {
+        **_database,
+        "OPTIONS": {**(_sqlite if EMBEDDED_DATABASE else _postgresql), **_database.get("OPTIONS", {})},  # type: ignore[dict-item]
+        "CONN_MAX_AGE": None,
+        "CONN_HEALTH_CHECKS": True,
+    }
+}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+SECRET_KEY = variable("DJANGO_KEY") or home.generated_secret(HOME / "django-key")
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *filter(None, [urlsplit(PUBLIC_URL).hostname])]
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
+BEHIND_TLS = PUBLIC_URL.startswith("https://")
+if BEHIND_TLS:
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_REDIRECT_EXEMPT = [r"^healthz$"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"chosen": {"()": "config.logs.formatter", "style": variable("LOG_FORMAT", "text")}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "chosen"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "cronwise": {"level": variable("LOG_LEVEL", "INFO").upper()},
+        "django": {"handlers": [], "level": "ERROR"},
+    },
+}

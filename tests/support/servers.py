@@ -1,0 +1,123 @@
+"""Real PostgreSQL and Redis servers on free loopback ports."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import psycopg
+import redis
+
+
+class NotInstalled(Exception):
+    pass
+
+
+def program(name):
+    debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
+    if found := (debian[-1] if debian else shutil.which(name)):
+        return str(found)
+    raise NotInstalled(f"{name} is not installed")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_for(condition, seconds=60, what="the condition"):
+    """Returns the condition's first true value."""
+    give_up = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < give_up, f"waited {seconds}s for {what}"
+        time.sleep(0.1)
+    return value
+
+
+class Server:
+    process = None
+
+    def __init__(self):
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="cronwise-server-"))
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+
+class Redis(Server):
+    @property
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}/0"
+
+    def start(self):
+        command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self.process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL)
+        wait_for(self._answers, what="Redis")
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    def flush(self):
+        with redis.Redis.from_url(self.url) as client:
+            client.flushall()
+
+    def _answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class Postgres(Server):
+    """`durable` keeps PostgreSQL's defaults, for benchmarks."""
+
+    def __init__(self, durable=False):
+        super().__init__()
+        self.options = [] if durable else ["-c", "fsync=off"]
+        # PostgreSQL refuses to run as root.
+        self.identity = {"user": "nobody", "cwd": self.folder} if os.geteuid() == 0 else {}
+        if self.identity:
+            shutil.chown(self.folder, "nobody")
+        create = [program("initdb"), "-U", "cronwise", "-A", "trust", "-E", "UTF8", "--no-sync", self.folder / "data"]
+        subprocess.run(create, check=True, stdout=subprocess.DEVNULL, **self.identity)
+
+    def url(self, database="postgres"):
+        return f"postgresql://cronwise@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self, template="template1"):
+        name = f"d{uuid.uuid4().hex[:12]}"
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        return self.url(name)
+
+    def start(self):
+        command = [program("postgres"), "-D", self.folder / "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        with (self.folder / "log").open("a") as log:
+            self.process = subprocess.Popen([*command, *self.options], stdout=log, stderr=log, **self.identity)
+        wait_for(self._answers, what="PostgreSQL")
+
+    def stop(self):
+        """Immediate shutdown: clients are cut off, and the next start goes through crash recovery."""
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
+
+    def _answers(self):
+        try:
+            psycopg.connect(self.url()).close()
+        except psycopg.OperationalError:
+            return False
+        return True
