@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any
 from agents.attempt import Scene
 from agents.checks.base import Check
 from agents.checks.contains import ContainsCheck
+from agents.checks.function import FunctionCheck
+from agents.checks.grounded import GroundedCheck
 from agents.checks.length import LengthCheck
+from agents.checks.pattern import PatternCheck
 from agents.checks.schema import SchemaCheck
 from agents.schema import Kind, one_of
 from agents.texts import parse_json
@@ -17,7 +20,10 @@ __all__ = ["KINDS", "AnyCheck", "Check", "Objection", "parse_json", "requested_s
 KINDS: dict[str, type[Kind]] = {
     "schema": SchemaCheck,
     "length": LengthCheck,
+    "pattern": PatternCheck,
     "contains": ContainsCheck,
+    "function": FunctionCheck,
+    "grounded": GroundedCheck,
 }
 if TYPE_CHECKING:
     AnyCheck = Check

@@ -8,15 +8,29 @@ from typing import TYPE_CHECKING, Any
 
 from agents.attempt import Scene
 from agents.inputs.base import Input, Reading
+from agents.inputs.command import CommandInput
+from agents.inputs.feed import FeedInput
+from agents.inputs.file import FileInput
+from agents.inputs.function import FunctionInput
+from agents.inputs.git import GitInput
 from agents.inputs.job import JobInput
+from agents.inputs.mcp import McpInput
 from agents.inputs.runs import RunsInput
+from agents.inputs.url import UrlInput
 from agents.outcomes import Failure, Outcome
 from agents.schema import Kind, one_of
 from agents.texts import as_text
 
 KINDS: dict[str, type[Kind]] = {
+    "file": FileInput,
+    "url": UrlInput,
+    "feed": FeedInput,
+    "git": GitInput,
+    "command": CommandInput,
+    "function": FunctionInput,
     "job": JobInput,
     "runs": RunsInput,
+    "mcp": McpInput,
 }
 if TYPE_CHECKING:
     AnyInput = Input

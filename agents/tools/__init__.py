@@ -12,12 +12,20 @@ from agents.outcomes import Failure
 from agents.schema import Kind, one_of
 from agents.secrets import redact
 from agents.tools.base import Tool, ToolError, Toolkit
+from agents.tools.commands import CommandsTool
+from agents.tools.fetch import FetchTool
+from agents.tools.folder import FolderTool
 from agents.tools.function import FunctionTool
+from agents.tools.mcp import McpTool
 
 __all__ = ["KINDS", "AnyTool", "Tool", "ToolError", "Toolkit", "open_tools"]
 
 KINDS: dict[str, type[Kind]] = {
+    "folder": FolderTool,
+    "fetch": FetchTool,
+    "commands": CommandsTool,
     "function": FunctionTool,
+    "mcp": McpTool,
 }
 if TYPE_CHECKING:
     AnyTool = Toolkit

@@ -1,0 +1,35 @@
+"""One of the operator's functions judges the output."""
+
+from typing import Any
+
+from pydantic import Field, JsonValue
+
+from agents.attempt import Scene
+from agents.checks.base import Check
+from agents.hooks import call_hook, vet_hook
+from agents.schema import Text
+from agents.secrets import redact
+from agents.texts import excerpt
+
+
+class FunctionCheck(Check):
+    function: Text = Field(
+        description="A function of the output, as module.name, that returns True, False or an objection."
+    )
+    params: dict[str, JsonValue] = Field(default_factory=dict, description="The function's further keyword arguments.")
+
+    def functions(self) -> list[str]:
+        return [self.function]
+
+    def vet(self) -> None:
+        vet_hook(self.function, self.params, "output", inputs={})
+
+    async def examine(self, output: Any, scene: Scene) -> str | None:
+        try:
+            verdict = await call_hook(self.function, self.params, scene, output, inputs=scene.inputs)
+        except (Exception, SystemExit) as error:  # the output is paid for, so a person should get to see it
+            return f"The check {self.function} raised {excerpt(redact(repr(error)), 500)}."
+        if verdict is None or verdict is True:
+            return None
+        reason = verdict if verdict and isinstance(verdict, str) else f"it returned {verdict!r}."
+        return f"The check {self.function} objects: {excerpt(redact(reason), 500)}"

@@ -1,0 +1,52 @@
+"""A command's output, or its failure."""
+
+from datetime import UTC, timedelta
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from agents import programs
+from agents.attempt import Scene
+from agents.inputs.base import MEGABYTE, Input, MaxSize, Reading, missing, too_large
+from agents.processes import Capture, shell
+from agents.schema import PositiveDuration, Privilege, Text
+from agents.secrets import redact
+from agents.texts import excerpt
+
+
+class CommandInput(Input):
+    command: Text | Annotated[tuple[Text, ...], Field(min_length=1)] = Field(
+        description="A line for /bin/sh, or a list of arguments to run with no shell."
+    )
+    only_if_failed: bool = Field(
+        False, description="Carries on only if the command fails, and the run then stays failed."
+    )
+    cwd: programs.Directory = "."
+    env: programs.Variables
+    secrets: programs.Secrets = ()
+    timeout: PositiveDuration = Field(
+        timedelta(minutes=10), description="After this long it is stopped, and has failed."
+    )
+    max_size: MaxSize = MEGABYTE
+
+    def privileges(self) -> set[Privilege]:
+        return {Privilege.COMMANDS, Privilege.SECRETS} if self.secrets else {Privilege.COMMANDS}
+
+    async def read(self, scene: Scene, cursor: Any) -> Reading:
+        task, capture = scene.assignment, Capture(self.max_size)
+        env = programs.environment(self.env, self.secrets) | {
+            "CRONWISE_JOB": task.job,
+            "CRONWISE_PERIOD": task.period.astimezone(UTC).isoformat(),
+            "CRONWISE_SINCE": task.since.astimezone(UTC).isoformat(),
+        }
+        failed = await programs.run(shell(self.command), capture, env=env, cwd=self.cwd, timeout=self.timeout)
+        output, errors = redact(capture.text(1)), redact(capture.text(2))
+        if self.only_if_failed:
+            # Refusing a long log would hide the failure. Its end is kept, under a line that says so.
+            story = "\n".join(filter(None, [output, errors, f"The command {failed or 'succeeded'}."]))
+            return Reading(story, quiet=not failed, alarm=failed)
+        if capture.dropped[1]:
+            raise too_large(self.max_size)
+        if failed:
+            raise missing(f"Its command {failed}. {excerpt((errors or output)[-200:])}".strip())
+        return Reading(output)

@@ -1,0 +1,139 @@
+"""A file, or all that match a pattern, once whole."""
+
+import asyncio
+import glob
+import os
+import time
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, ByteSize, Field, model_validator
+
+from agents.attempt import Scene
+from agents.durations import format_duration
+from agents.inputs.base import MEGABYTE, Input, MaxSize, Reading, missing, too_large
+from agents.outcomes import Failure, Outcome
+from agents.paths import home, is_our_own, locate, open_regular
+from agents.schema import Duration, Privilege, Size, Text
+
+MOST_FILES = 1000
+UNFINISHED = (".part", ".partial", ".tmp", ".crdownload", ".filepart", "~")
+Freshness = Annotated[
+    Duration | None, BeforeValidator(lambda value: {"true": "0s", "false": None}.get(str(value).lower(), value))
+]
+
+
+class FileInput(Input):
+    file: Text = Field(description="A path or a glob pattern, as a template.")
+    fresh: Freshness = Field(None, description="It must have changed since this long before the period. true means 0s.")
+    stable_for: Duration = Field(timedelta(seconds=5), description="It must have stayed as it is for this long.")
+    min_size: Size = Field(ByteSize(1), description="A smaller file is taken to be unfinished.")
+    encoding: str = Field("utf-8", max_length=40, description="Its character encoding, such as cp1252 or utf-16.")
+    path_only: bool = Field(False, description="Gives the path in place of the text, for a large or binary file.")
+    max_size: MaxSize = MEGABYTE
+
+    gate = True
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if self.min_size > self.max_size and not self.path_only:
+            raise ValueError(f"min_size is larger than max_size, which is {self.max_size:,} bytes")
+        return self
+
+    def privileges(self) -> set[Privilege]:
+        return {Privilege.FILES}
+
+    def templates(self) -> list[str]:
+        return [self.file]
+
+    def vet(self) -> None:
+        super().vet()
+        try:
+            "a".encode(self.encoding)
+        except LookupError:
+            raise ValueError(f"there is no text encoding named {self.encoding}") from None
+
+    async def read(self, scene: Scene, cursor: Any) -> Reading:
+        return Reading(await asyncio.to_thread(self._read, scene))
+
+    def _read(self, scene: Scene) -> str:
+        pattern, period = scene.render(self.file), scene.assignment.period.astimezone(scene.assignment.zone)
+        try:
+            files = self._find(pattern, period)
+            self._demand_whole(files)
+            if self.path_only:
+                return "\n".join(map(str, files))
+            if sum(stat.st_size for stat in files.values()) > self.max_size:
+                raise too_large(self.max_size)
+            contents = {path: self._bytes(path, stat.st_size) for path, stat in files.items()}
+            if _versions(self._find(pattern, period)) != _versions(files):
+                raise missing(f"{locate(pattern)} changed while it was read.", max(self.stable_for.total_seconds(), 1))
+        except (FileNotFoundError, PermissionError) as error:
+            raise missing(f"{error.filename} cannot be read: {error.strerror}.") from None
+        except (OSError, ValueError) as error:
+            raise Failure(Outcome.BAD_INPUT, f"{locate(pattern)} cannot be read: {error}.") from None
+        texts = {path: self._decode(path, data) for path, data in contents.items()}
+        return texts.popitem()[1] if len(texts) == 1 else "\n".join(f"==> {path} <==\n{texts[path]}" for path in texts)
+
+    def _find(self, pattern: str, period: datetime) -> dict[Path, os.stat_result]:
+        files = {path: path.stat() for path in _matches(pattern)}
+        if not files:
+            raise missing(f"There is no file {locate(pattern)}.")
+        if self.fresh is not None:
+            oldest = period - self.fresh
+            files = {path: stat for path, stat in files.items() if stat.st_mtime >= oldest.timestamp()}
+            if not files:
+                raise missing(f"{locate(pattern)} has not changed since {oldest.isoformat(timespec='seconds')}.")
+        if len(files) > MOST_FILES:
+            raise Failure(Outcome.BAD_INPUT, f"{locate(pattern)} matches more than {MOST_FILES:,} files.")
+        return files
+
+    def _demand_whole(self, files: dict[Path, os.stat_result]) -> None:
+        for path, stat in files.items():
+            if is_our_own(path):
+                raise Failure(Outcome.BAD_INPUT, f"{path} is one of Cronwise's own files, which no job may read.")
+            if stat.st_size < self.min_size:
+                raise missing(f"{path} has {stat.st_size:,} bytes, and its min_size is {self.min_size:,}.")
+        # A copy can carry a modification time from a clock that runs ahead.
+        changed_at, path = max((min(stat.st_mtime, stat.st_ctime), path) for path, stat in files.items())
+        if self.stable_for and (wait := changed_at + self.stable_for.total_seconds() - time.time()) > 0:
+            raise missing(
+                f"{path} changed in the last {format_duration(self.stable_for)}, so it may be unfinished.", wait
+            )
+
+    def _bytes(self, path: Path, size: int) -> bytes:
+        with open_regular(path.resolve()) as stream:
+            return stream.read(size)
+
+    def _decode(self, path: Path, data: bytes) -> str:
+        try:
+            text = data.decode(self.encoding)
+        except UnicodeError as error:
+            line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            raise self._not_text(path, f"see line {line}") from None
+        if "\x00" in text:
+            raise self._not_text(path, "it holds zero bytes")
+        return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+    def _not_text(self, path: Path, why: str) -> Failure:
+        advice = "Save it as UTF-8, or set the input's encoding, such as cp1252 or utf-16."
+        return Failure(Outcome.BAD_INPUT, f"{path} is not {self.encoding} text: {why}. {advice}")
+
+
+def _matches(pattern: str) -> list[Path]:
+    if (path := locate(pattern)).is_file():  # a name such as "report [final].csv" is no pattern
+        return [path]
+    if path.exists():
+        raise Failure(Outcome.BAD_INPUT, f"{path} is not a regular file. For the files of a folder, add /*.")
+    relative = path.relative_to(home()) if path.is_relative_to(home()) else path
+    found = (home() / name for name in glob.iglob(str(relative), root_dir=home(), recursive=True))  # noqa: PTH207
+    # Programs keep downloads, backups and Office's locks beside the real file.
+    skipped = tuple(suffix for suffix in UNFINISHED if not pattern.endswith(suffix))
+    return sorted(
+        each for each in found if each.is_file() and not each.name.endswith(skipped) and each.name[:2] != "~$"
+    )
+
+
+def _versions(files: dict[Path, os.stat_result]) -> dict[Path, tuple[int, ...]]:
+    return {path: (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in files.items()}

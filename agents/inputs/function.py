@@ -1,0 +1,41 @@
+"""A probe: one of the operator's functions says whether the run can start, and with what."""
+
+import asyncio
+from typing import Any
+
+from pydantic import Field, JsonValue
+from pydantic_core import to_jsonable_python
+
+from agents.attempt import Scene
+from agents.hooks import call_hook, vet_hook
+from agents.inputs.base import MEGABYTE, Input, MaxSize, Reading, missing, within
+from agents.outcomes import Failure
+from agents.schema import Text
+from agents.texts import excerpt
+
+
+class FunctionInput(Input):
+    function: Text = Field(
+        description="A function, as module.name, that returns the input: None or False if not ready."
+    )
+    params: dict[str, JsonValue] = Field(default_factory=dict, description="The function's keyword arguments.")
+    max_size: MaxSize = MEGABYTE
+
+    gate = True
+
+    def functions(self) -> list[str]:
+        return [self.function]
+
+    def vet(self) -> None:
+        vet_hook(self.function, self.params)
+
+    async def read(self, scene: Scene, cursor: Any) -> Reading:
+        try:
+            value = await call_hook(self.function, self.params, scene)
+        except Failure:
+            raise
+        except (Exception, SystemExit) as error:
+            raise missing(f"{self.function} raised {excerpt(repr(error))}.") from error
+        if value is None or value is False:
+            raise missing(f"{self.function} returned {value}.")
+        return Reading(await asyncio.to_thread(lambda: within(to_jsonable_python(value, fallback=str), self.max_size)))

@@ -1,0 +1,69 @@
+"""What changed in a local git repository since the job last succeeded."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from agents.attempt import Scene
+from agents.inputs.base import MEGABYTE, Input, MaxSize, Reading, missing, too_large, within
+from agents.outcomes import Failure, Outcome
+from agents.paths import locate
+from agents.processes import Capture, run_process
+from agents.schema import OneOrMore, Privilege, Text
+from agents.texts import excerpt
+
+# A repository's own configuration can name programs to run. These settings outrank it.
+SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "log.showSignature=false", "core.quotePath=false")
+ENVIRONMENT = {"GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1", "GIT_OPTIONAL_LOCKS": "0"}
+DIFF = ("diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv", "--no-color", "--submodule=short")
+LOG = ("log", "--no-color", "--no-patch", "--date=iso-strict", "--format=%h %ad %an%n%w(0,4,4)%B")
+
+
+class GitInput(Input):
+    git: Text = Field(description="The folder of a git repository on the worker.")
+    branch: str = Field("HEAD", pattern=r"^\w[\w./+@-]*$", max_length=200, description="The branch or ref to follow.")
+    paths: Annotated[tuple[Text, ...], OneOrMore] = Field((".",), description="Only changes under these paths count.")
+    diff: bool = Field(True, description="Gives the changed lines, and not only the commits and file names.")
+    max_size: MaxSize = MEGABYTE
+
+    def privileges(self) -> set[Privilege]:
+        return {Privilege.FILES}
+
+    def watched(self) -> list[Any]:
+        return [self.git, self.branch]
+
+    async def read(self, scene: Scene, cursor: Any) -> Reading:
+        committed_at, head = (await self._git("rev-list", "-1", "--timestamp", self.branch, "--")).split()
+        here = {"commit": head, "at": committed_at}
+        if cursor is None or cursor["commit"] == head:
+            return Reading("No changes.", here, changed=False)
+        known = await self._git("rev-list", "-1", "--ignore-missing", cursor["commit"], "--")
+        base = known.strip() or await self._stand_in(cursor["at"], head)
+        shown = ["--patch"] if self.diff else []
+        changes = await self._git(*DIFF, "--stat=200", *shown, base, head, "--", *self.paths)
+        if known and not changes:
+            return Reading("No changes.", here, changed=False)
+        commits = await self._git(*LOG, f"{base}..{head}", "--", *self.paths)
+        rewritten = not known or await self._git("rev-list", "-1", f"{head}..{base}", "--")
+        notice = (
+            "The history was rewritten since the last run, so some of this may not be new.\n\n" if rewritten else ""
+        )
+        return Reading(within(f"{notice}Commits:\n{commits}\nChanges:\n{changes}", self.max_size), here, changed=True)
+
+    async def _stand_in(self, committed_at: str, head: str) -> str:
+        """For a commit that is gone: the last one before its time, or else the empty tree."""
+        older = await self._git("rev-list", "-1", "--first-parent", f"--min-age={int(committed_at) - 1}", head, "--")
+        return (older or await self._git("hash-object", "-t", "tree", "--stdin")).strip()
+
+    async def _git(self, *arguments: str) -> str:
+        settings = [word for setting in SETTINGS for word in ("-c", setting)]
+        argv = ["git", "--no-pager", "-C", str(locate(self.git)), *settings, *arguments]
+        try:
+            done = await run_process(argv, Capture(max(self.max_size, 1000)), env=ENVIRONMENT)
+        except OSError as error:
+            raise Failure(Outcome.BAD_INPUT, f"git cannot be started on this worker: {error.strerror}.") from None
+        if done.status:
+            raise missing(f"git cannot read {self.branch} of {locate(self.git)}: {excerpt(done.stderr)}")
+        if done.overflowed:
+            raise too_large(self.max_size)
+        return done.stdout

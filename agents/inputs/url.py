@@ -1,0 +1,132 @@
+"""A page or an API's answer, optionally watched for changes."""
+
+import asyncio
+import difflib
+import json
+import re
+from collections import Counter
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import ByteSize, Field, model_validator
+
+from agents import network
+from agents.attempt import Scene
+from agents.http_source import Headers, SecretHeaders, Url, all_headers, download, origin_of
+from agents.inputs.base import Input, MaxSize, Reading, missing, within
+from agents.outcomes import Failure, Outcome
+from agents.pages import body_text, is_page, readable
+from agents.schema import Privilege, Text
+from agents.secrets import redact
+from agents.texts import excerpt, parse_json
+
+if TYPE_CHECKING:
+    import httpx2
+
+PAGE_SIZE = ByteSize(5_000_000)
+LONGEST_ALIGNED = 1000  # lines: aligning takes quadratic time
+
+
+async def get(url: str, headers: dict[str, str], max_size: int, scene: Scene) -> "httpx2.Response":
+    allowed = scene.assignment.private_network
+    client = await asyncio.to_thread(network.client, named=[origin_of(url)], private_network=allowed, max_size=max_size)
+    async with client:
+        # In a query, the plus of a time zone would be read as a space.
+        address = re.sub(r"(T\d\d:\d\d:[\d.]+)\+", r"\1%2B", await asyncio.to_thread(scene.render, url))
+        return await download(client, address, headers)
+
+
+class UrlInput(Input):
+    url: Url = Field(description="The address to read. Its path and query are a template.")
+    headers: Headers
+    secret_headers: SecretHeaders
+    css: Text | None = Field(None, description="Keeps only the text of what this CSS selector matches.")
+    json_: Text | None = Field(None, alias="json", description="Keeps only what this JMESPath expression selects.")
+    links: bool = Field(False, description="Shows where each link of a page leads.")
+    only_if_changed: bool = Field(False, description="Ends the run at no cost unless the text has changed.")
+    max_size: MaxSize = PAGE_SIZE
+
+    @model_validator(mode="after")
+    def _one_selector(self) -> Self:
+        if self.css and self.json_:
+            raise ValueError("takes css or json, not both")
+        return self
+
+    def privileges(self) -> set[Privilege]:
+        return {Privilege.SECRETS} if self.secret_headers else set()
+
+    def addresses(self) -> list[str]:
+        return [origin_of(self.url)]
+
+    def templates(self) -> list[str]:
+        return [self.url]
+
+    def watched(self) -> list[Any]:
+        return (
+            [self.url, self.css, self.json_, self.links, sorted(self.headers.items())] if self.only_if_changed else []
+        )
+
+    def vet(self) -> None:
+        import jmespath
+        import soupsieve
+
+        super().vet()
+        try:
+            soupsieve.compile(self.css or "*")
+            jmespath.compile(self.json_ or "@")
+        except (soupsieve.SelectorSyntaxError, NotImplementedError, ValueError, RecursionError) as error:
+            raise ValueError(f"the selector is not valid: {excerpt(str(error))}") from None
+
+    async def read(self, scene: Scene, cursor: Any) -> Reading:
+        response = await get(self.url, all_headers(self.headers, self.secret_headers), self.max_size, scene)
+        value = await asyncio.to_thread(lambda: within(self._select(response), self.max_size))
+        return await asyncio.to_thread(_compare, value, cursor) if self.only_if_changed else Reading(value)
+
+    def _select(self, response: "httpx2.Response") -> Any:
+        text = body_text(response)
+        if self.json_:
+            return _search(self.json_, text)
+        if self.css or is_page(response):
+            selected = readable(text, self.css, str(response.url) if self.links else None)
+            if selected is None:
+                raise missing(f"The selector {self.css} matches nothing on the page.")
+            text = selected
+        if not text.strip() and not self.css:
+            raise missing(f"The answer from {response.url.host} holds no text.")
+        return text
+
+
+def _search(expression: str, text: str) -> Any:
+    import jmespath
+
+    try:
+        document = parse_json(text)
+    except ValueError:
+        raise missing(f"The answer is not JSON: {excerpt(redact(text), 80)!r}.") from None
+    try:
+        selected = jmespath.search(expression, document)
+    except (ValueError, TypeError) as error:
+        raise Failure(
+            Outcome.BAD_INPUT, f"The selector does not fit the answer: {excerpt(redact(str(error)))}"
+        ) from None
+    if selected is None:
+        raise missing(f"The selector {expression} matches nothing in the answer.")
+    return selected
+
+
+def _compare(value: Any, before: dict[str, str] | None) -> Reading:
+    # Redacted as it will be when stored, or a page that shows a secret would differ every time.
+    text = redact(value if isinstance(value, str) else json.dumps(value, indent=1, sort_keys=True, ensure_ascii=False))
+    lines = text.splitlines()
+    if before is None or before["text"].splitlines() == lines:
+        return Reading(f"No change. The text now:\n{text}", {"text": text}, changed=False)
+    difference = "\n".join(_difference(before["text"].splitlines(), lines))
+    return Reading(
+        f"What changed (- before, + now):\n{difference}\n\nThe text now:\n{text}", {"text": text}, changed=True
+    )
+
+
+def _difference(old: list[str], new: list[str]) -> list[str]:
+    if max(len(old), len(new)) <= LONGEST_ALIGNED:
+        return list(difflib.unified_diff(old, new, n=2, lineterm=""))[2:]
+    gone, come = Counter(old) - Counter(new), Counter(new) - Counter(old)
+    return [*(f"-{line}" for line in gone.elements()), *(f"+{line}" for line in come.elements())] or ["Only the order."]

@@ -1,0 +1,61 @@
+"""Reading from listed hosts."""
+
+import asyncio
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import AfterValidator, Field
+
+from agents import network
+from agents.attempt import Scene
+from agents.http_source import download, origin_of
+from agents.pages import body_text, is_page, readable
+from agents.schema import OneOrMore, Text
+from agents.tools.base import USUAL_RESULT, MaxResult, Tool, ToolError, Toolkit, from_function
+
+if TYPE_CHECKING:
+    import httpx2
+
+
+def _only_a_host(entry: str) -> str:
+    url = entry if "://" in entry else f"https://{entry}"
+    if "*" in entry or origin_of(url) != url.removesuffix("/"):
+        raise ValueError("must be one host, such as docs.example.com or example.com:8443, with no path or wildcard")
+    return entry
+
+
+class FetchTool(Toolkit):
+    fetch: Annotated[tuple[Annotated[Text, AfterValidator(_only_a_host)], ...], OneOrMore] = Field(
+        min_length=1,
+        max_length=100,
+        description="The hosts that the model may read from, each with its port if unusual.",
+    )
+    max_size: MaxResult = USUAL_RESULT
+
+    def addresses(self) -> list[str]:
+        return list(self.fetch)
+
+    async def offer(self, scene: Scene) -> list[Tool]:
+        async def fetch(url: str) -> str:
+            origin_of(url)
+            allowed = scene.assignment.private_network
+            async with await asyncio.to_thread(network.client, named=self.fetch, private_network=allowed) as client:
+                client.event_hooks["request"].append(self._demand_listed)
+                return await asyncio.to_thread(_text, await download(client, url))
+
+        return [from_function(fetch, f"Gets the text at a URL on one of: {', '.join(self.fetch)}.", has_effects=False)]
+
+    async def _demand_listed(self, request: "httpx2.Request") -> None:
+        """Runs before each request, so before each redirect too."""
+        import httpx2
+
+        schemes = ("http://", "https://")
+        listed = [
+            url for entry in self.fetch for url in ([entry] if "://" in entry else [each + entry for each in schemes])
+        ]
+        if request.url.origin not in [httpx2.URL(url).origin for url in listed]:
+            raise ToolError(f"{request.url.netloc.decode()} is not allowed. The hosts are: {', '.join(self.fetch)}.")
+
+
+def _text(response: "httpx2.Response") -> str:
+    text = body_text(response)
+    return readable(text, links_from=str(response.url)) or "" if is_page(response) else text

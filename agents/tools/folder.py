@@ -1,0 +1,113 @@
+"""Reading, listing and searching inside one folder."""
+
+import asyncio
+import io
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from agents.attempt import Scene
+from agents.outcomes import Failure, Outcome
+from agents.paths import home, is_our_own, locate, open_regular
+from agents.schema import Privilege, Text
+from agents.secrets import redact
+from agents.tools.base import USUAL_RESULT, MaxResult, Tool, ToolError, Toolkit, from_function
+
+LARGEST_FILE = 20_000_000
+SEARCH_SECONDS = 10
+
+
+class FolderTool(Toolkit):
+    folder: Text = Field(description="The folder in which the model may read, list and search.")
+    max_size: MaxResult = USUAL_RESULT
+
+    def privileges(self) -> set[Privilege]:
+        return {Privilege.FILES}
+
+    async def offer(self, scene: Scene) -> list[Tool]:
+        folder = await asyncio.to_thread(Folder, locate(self.folder), self.max_size)
+        descriptions = {
+            folder.read_file: "Reads a text file, from a given line",
+            folder.list_folder: "Lists a folder's files and subfolders",
+            folder.search_files: "Finds the lines that hold a text, in any case, in all files under a path",
+        }
+        where = f"Paths are relative to the folder {self.folder}."
+        return [from_function(tool, f"{does}. {where}", has_effects=False) for tool, does in descriptions.items()]
+
+
+class Folder:
+    def __init__(self, root: Path, max_size: int) -> None:
+        self.root, self.max_size = root.resolve(), max_size
+        if not self.root.is_dir():
+            raise Failure(Outcome.INPUT_MISSING, f"The folder {root}, which a tool reads, is not there.")
+        self.home = home().resolve()
+        if self.root == self.home or is_our_own(self.root):
+            raise Failure(Outcome.BAD_INPUT, f"The folder {root} holds Cronwise's own data, which no tool may read.")
+
+    def read_file(self, path: str, first_line: Annotated[int, Field(ge=1)] = 1) -> str:
+        lines = self._lines(self._inside(path))
+        if first_line > max(len(lines), 1):
+            raise ToolError(f"The file has only {len(lines):,} lines.")
+        size = 0
+        for number, line in enumerate(lines[first_line - 1 :], first_line):
+            notice = f"[Cut. The file has {len(lines):,} lines; read on with first_line={number}.]"
+            if (size := size + len(line.encode())) + len(notice) > self.max_size and number > first_line:
+                return "".join(lines[first_line - 1 : number - 1]) + notice
+        return "".join(lines[first_line - 1 :]) or "The file is empty."
+
+    def list_folder(self, path: str = ".") -> str:
+        entries = [entry for entry in sorted(self._inside(path).iterdir()) if self._allows(entry)]
+        return "\n".join(entry.name + "/" * entry.is_dir() for entry in entries) or "The folder is empty."
+
+    def search_files(self, text: Annotated[str, Field(min_length=1, max_length=1000)], path: str = ".") -> str:
+        found: list[str] = []
+        size, ends_at = 0, time.monotonic() + SEARCH_SECONDS
+        for file in self._files(self._inside(path)):
+            with suppress(ToolError, OSError):  # not text, or not ours to read
+                for match in self._matches(file, text.lower()):
+                    found.append(match)
+                    if (size := size + len(match)) > self.max_size:
+                        break
+            if size > self.max_size or time.monotonic() > ends_at:
+                return "\n".join(["[Cut: the search stopped early. Narrow its path or text.]", *found])
+        return "\n".join(found) or "No text file holds that."
+
+    def _matches(self, file: Path, wanted: str) -> Iterator[str]:
+        for number, line in enumerate(self._lines(self._inside(str(file))), 1):
+            if (at := line.lower().find(wanted)) >= 0:
+                yield f"{file.relative_to(self.root)}:{number}: {line[max(at - 150, 0) : at + len(wanted) + 150].strip()}"
+
+    def _files(self, start: Path) -> Iterator[Path]:
+        if not start.is_dir():
+            yield start
+        for folder, subfolders, names in os.walk(start):
+            subfolders[:] = sorted(name for name in subfolders if name != ".git" and self._allows(Path(folder, name)))
+            yield from (Path(folder, name) for name in sorted(names))
+
+    def _allows(self, path: Path) -> bool:
+        real = Path(os.path.realpath(path))
+        # A folder that the job names inside the data directory is the user's. From above, all of it is hidden.
+        hidden = real.is_relative_to(self.home) and not self.root.is_relative_to(self.home)
+        return real.is_relative_to(self.root) and not hidden and not is_our_own(real)
+
+    def _inside(self, path: str) -> Path:
+        real = Path(os.path.realpath(self.root / path))
+        if not self._allows(real):
+            raise ToolError("That path is outside what this tool may read.")
+        if not real.exists():
+            raise ToolError("There is no such file or folder.")
+        return real
+
+    def _lines(self, file: Path) -> list[str]:
+        with open_regular(file) as stream:
+            if os.fstat(stream.fileno()).st_size > LARGEST_FILE:
+                raise ToolError(f"The file is larger than {LARGEST_FILE:,} bytes.")
+            text = stream.read(LARGEST_FILE).decode("utf-8-sig", errors="replace")
+        if "\x00" in text:
+            raise ToolError("The file is not UTF-8 text.")
+        return io.StringIO(redact(text), newline=None).readlines()  # or a search could spell a secret out

@@ -1,0 +1,42 @@
+"""Listed tools of an MCP server."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
+
+from agents.attempt import Scene
+from agents.json_schema import misfit
+from agents.mcp_server import McpServer
+from agents.schema import OneOrMore, Text
+from agents.tools.base import USUAL_RESULT, MaxResult, Tool, ToolError, Toolkit
+
+if TYPE_CHECKING:
+    from agents.mcp_session import Session
+
+
+class McpTool(McpServer, Toolkit):
+    tools: Annotated[tuple[Text, ...], OneOrMore] = Field(
+        min_length=1, max_length=100, description="The server's tools that the model may call."
+    )
+    max_size: MaxResult = USUAL_RESULT
+
+    @asynccontextmanager
+    async def open(self, scene: Scene) -> AsyncIterator[list[Tool]]:
+        async with self.connect(scene) as session:
+            yield [_tool(session, name) for name in dict.fromkeys(self.tools)]
+
+
+def _tool(session: "Session", name: str) -> Tool:
+    offered = session.tool(name)
+    schema = {"type": "object", "properties": {}, **offered.input_schema}
+
+    async def call(arguments: dict[str, Any]) -> str:
+        if found := await asyncio.to_thread(misfit, arguments, schema):
+            raise ToolError(f"The arguments are not valid: {found}.")
+        return await session.call(name, arguments)
+
+    read_only = offered.annotations and offered.annotations.read_only_hint
+    return Tool(name, offered.description or name, schema, call, has_effects=not read_only)
