@@ -14,6 +14,7 @@ class Incident(models.Model):
     class Kind(models.TextChoices):
         DEAD_LETTER = "dead_letter"
         HOLD = "hold"
+        BUDGET = "budget"
         STALE = "stale"
 
     kind = models.CharField(max_length=20, choices=Kind)
@@ -51,7 +52,7 @@ class Finding(models.Model):
     times_seen = models.IntegerField(default=1)
     first_seen_at = models.DateTimeField()
     last_seen_at = models.DateTimeField()
-    filed_at = models.DateTimeField(null=True, help_text="Set only once it has been delivered.")
+    filed_at = models.DateTimeField(null=True, help_text="Set only once every target has it.")
     link = models.TextField(default="", help_text="Where it was filed.")
 
     class Meta:
@@ -75,6 +76,7 @@ class Delivery(models.Model):
     findings = models.ManyToManyField(Finding, related_name="deliveries")
     key = models.CharField(max_length=64, unique=True, help_text="Its idempotency key.")
     target = JsonText()
+    address = models.CharField(max_length=32, default="", help_text="The same for deliveries to one place.")
     destination = models.TextField(help_text="The target in words, without secrets.")
     message = JsonText()
     label = models.CharField(max_length=40, default="", help_text="Only workers with this label send it.")
@@ -82,6 +84,7 @@ class Delivery(models.Model):
     state = models.CharField(max_length=10, choices=State, default=State.PENDING)
     tries = models.IntegerField(default=0)
     not_before = models.DateTimeField(null=True, help_text="Set while pending. A sender moves it on as its lease.")
+    sending = models.BooleanField(default=False, help_text="A try has begun and its result is not yet known.")
     error = models.TextField(default="")
     receipt = models.TextField(default="")
     created_at = models.DateTimeField(default=timezone.now)
@@ -90,7 +93,10 @@ class Delivery(models.Model):
     class Meta:
         default_permissions = ("view",)
         verbose_name_plural = "deliveries"
-        indexes = [models.Index(fields=["not_before"], condition=Q(not_before__isnull=False), name="delivery_due")]
+        indexes = [
+            models.Index(fields=["not_before"], condition=Q(not_before__isnull=False), name="delivery_due"),
+            models.Index(fields=["address"], condition=Q(sending=True), name="delivery_sending"),
+        ]
 
     def __str__(self) -> str:
         return f"Delivery to {self.destination}"

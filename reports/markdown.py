@@ -1,0 +1,42 @@
+"""Untrusted Markdown as HTML that runs nothing and fetches nothing."""
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+from django.utils.html import format_html
+from django.utils.safestring import SafeString, mark_safe
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+# Parsing is slow enough that a longer text would hold up a page.
+LONGEST = 100_000
+TAGS = {
+    *("p", "br", "hr", "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "pre", "code", "em", "strong", "s", "a"),
+    *("ul", "ol", "li", "table", "thead", "tbody", "tr", "th", "td"),
+}
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"]).disable("image")
+
+
+def to_html(text: str) -> SafeString:
+    if len(text) > LONGEST:
+        return format_html("<pre>{}</pre>", text)
+    import nh3
+
+    return mark_safe(
+        nh3.clean(
+            _parser().render(text),
+            tags=TAGS,
+            attributes={"a": {"href"}, "ol": {"start"}, "th": {"style"}, "td": {"style"}},
+            filter_style_properties={"text-align"},
+            url_schemes={"http", "https", "mailto"},
+            url_relative="deny",
+            link_rel="noopener noreferrer nofollow",
+        )
+    )

@@ -1,0 +1,146 @@
+"""Puts runs, findings and incidents into messages."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
+from typing import Any
+
+from django.conf import settings
+
+from agents.outcomes import Outcome
+from agents.texts import as_text, excerpt
+from reports.as_json import run_json, timestamp
+from reports.models import Finding, Incident, Run, Status
+from reports.targets import Message
+
+GOOD = (Status.SUCCESS, Status.PARTIAL)
+
+
+def has_result(run: Run) -> bool:
+    output = run.output.strip() if isinstance(run.output, str) else run.output
+    quiet = run.reason in (Outcome.UNCHANGED, Outcome.NOTHING_TO_REPORT)
+    return run.status in GOOD and not quiet and output not in (None, "", [], {})
+
+
+def of_run(run: Run, zone: tzinfo, *, audit: bool, recovered: bool, hold: Incident | None) -> Message:
+    """An audit's message holds none of its findings. `with_findings` adds those that a target has not had."""
+    data, good = run_json(run), run.status in GOOD
+    if good and audit:
+        data["output"] = _narrowed(run.output, [])
+    elif not good and _failed_a_check(run, data):
+        data["output"] = None
+    period = run.period.astimezone(zone)
+    result = has_result(run) and not audit
+    if result:
+        parts = [_shown(run.output)]
+    elif good:
+        parts = [run.summary, "No new findings." if audit else ""]
+    else:
+        parts = [run.summary, _fenced(run.error) if run.error not in run.summary else "", _shown(data["output"])]
+    if hold:
+        data["incident"] = _incident_json(hold)
+        parts += [hold.title, hold.detail, "Other runs that this hold stops will send no notice here."]
+    verb = " recovered" if recovered else "" if run.status == Status.SUCCESS else f" {run.status}"
+    return Message(
+        kind="result" if result else "notice",
+        title=f"{run.job_name}{verb}: {period:%Y-%m-%d %H:%M %Z}",
+        text=_joined(parts),
+        data=data,
+        link=_link("run", run.pk),
+        arose_at=run.finished_at or run.period,
+        job=run.job_name,
+        period=period,
+        since=run.since,
+        zone=getattr(zone, "key", ""),
+    )
+
+
+def with_findings(message: Message, findings: Sequence[Finding]) -> Message:
+    count = f"{len(findings)} new finding{'s' * (len(findings) > 1)}"
+    return message.model_copy(
+        update={
+            "kind": "result",
+            "title": f"{message.job}: {count}",
+            "text": _joined([f"## {excerpt(finding.title)}\n\n{_described(finding)}" for finding in findings]),
+            "data": {**message.data, "output": _narrowed(message.data["output"], findings)},
+        }
+    )
+
+
+def of_finding(message: Message, finding: Finding, marker: str) -> Message:
+    return message.model_copy(
+        update={
+            "kind": "result",
+            "title": finding.title,
+            "text": _joined([_described(finding), f"Found by {message.job}."]),
+            "data": {"output": finding.data},
+            "arose_at": finding.first_seen_at,
+            "marker": marker,
+        }
+    )
+
+
+def of_incident(incident: Incident) -> Message:
+    at: datetime = incident.closed_at or incident.opened_at
+    title = f"Resolved: {incident.title}" if incident.closed_at else incident.title
+    return Message(
+        kind="incident",
+        title=title,
+        text=(incident.resolution if incident.closed_at else incident.detail) or title,
+        data={"summary": title, "incident": _incident_json(incident)},
+        link=_link("incident", incident.pk),
+        arose_at=at,
+        period=at,
+        since=incident.opened_at,
+    )
+
+
+def _incident_json(incident: Incident) -> dict[str, Any]:
+    return {
+        "id": incident.pk,
+        "kind": incident.kind,
+        "subject": incident.subject,
+        "state": "closed" if incident.closed_at else "open",
+        "title": incident.title,
+        "detail": incident.detail,
+        "resolution": incident.resolution,
+        "opened_at": timestamp(incident.opened_at),
+        "closed_at": timestamp(incident.closed_at),
+    }
+
+
+def _failed_a_check(run: Run, data: dict[str, Any]) -> bool:
+    """A run can end for another reason, such as its budget, while it holds an output that was to be asked again."""
+    outcomes = {run.reason, *(attempt["outcome"] for attempt in data["attempts"])}
+    return Outcome.CHECK_FAILED in outcomes or run.withheld is not None
+
+
+def _narrowed(output: Any, findings: Sequence[Finding]) -> Any:
+    listed = [finding.data for finding in findings]
+    return {**output, "findings": listed} if isinstance(output, dict) else listed
+
+
+def _described(finding: Finding) -> str:
+    others = [f"- {name}: {as_text(value)}" for name, value in finding.data.items() if name not in ("title", "detail")]
+    gone = "The latest run did not report this again." if finding.state == Finding.State.RESOLVED else ""
+    return _joined([_shown(finding.data.get("detail")), "\n".join(others), gone])
+
+
+def _shown(output: Any) -> str:
+    if output is None or isinstance(output, str):
+        return output or ""
+    return _fenced(json.dumps(output, ensure_ascii=False, indent=2))
+
+
+def _fenced(text: str) -> str:
+    fence = max(["``", *re.findall("`+", text)], key=len) + "`"
+    return f"{fence}\n{text}\n{fence}"
+
+
+def _joined(parts: Sequence[str]) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def _link(model: str, pk: int | None) -> str:
+    return f"{settings.PUBLIC_URL}/admin/reports/{model}/{pk}/change/" if settings.PUBLIC_URL and pk else ""

@@ -1,0 +1,133 @@
+"""Decides who is told what, and writes it down in the caller's transaction. `sending` does the rest."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import tzinfo
+from typing import Any, NamedTuple
+
+from django.utils import timezone
+
+from agents.secrets import redact
+from reports import messages
+from reports.findings import mark_filed
+from reports.models import Delivery, Finding, Incident, Run, Status
+from reports.sending import due_labels, next_due, retry_now, send_due
+from reports.targets import Message, Target
+
+__all__ = ["alert", "announce", "due_labels", "next_due", "retry_now", "send_due"]
+
+Carries = Delivery.findings.through
+
+
+class Letter(NamedTuple):
+    subject: str  # an address gets one letter on a subject
+    target: Target
+    message: Message
+    findings: Sequence[Finding] = ()
+
+
+def announce(
+    run: Run,
+    targets: Iterable[Target],
+    *,
+    zone: tzinfo,
+    first_failure: bool,
+    recovered: bool,
+    findings: Sequence[Finding] | None,
+    hold: Incident | None,
+    label: str,
+    private_network: bool,
+) -> int:
+    """Queues what a finished run has to say, and returns the number of new deliveries."""
+    failed = run.status == Status.FAILED
+    hold, recovered = hold if failed else None, recovered and run.status in messages.GOOD
+    holds = {
+        "success": findings is None and messages.has_result(run),
+        "failure": failed and (first_failure or hold is not None),
+        "every_failure": failed,
+        "recovery": recovered,
+        "always": True,
+    }
+    places = [place for target in targets for place in target.each()]
+    told = [place for place in places if any(holds[occasion] for occasion in place.when)]
+    takers = [place for place in places if findings and {"success", "always"} & set(place.when)]
+    if not (told or takers):
+        return 0
+    message = messages.of_run(run, zone, audit=findings is not None, recovered=recovered, hold=hold)
+    subject = _about(hold) if hold else f"run {run.pk} {run.job_name} {run.period.timestamp()} {run.status}"
+    letters = list(_finding_letters(subject, message, takers, findings or ()))
+    served = {letter.target.address for letter in letters}
+    letters += [Letter(subject, place, message) for place in told if place.address not in served]
+    return _queue(letters, run=run, incident=hold, label=label, private_network=private_network)
+
+
+def alert(incident: Incident, alerts: Iterable[Target]) -> int:
+    """Queues word that the incident opened or, if it is closed, that it closed."""
+    message = messages.of_incident(incident)
+    subject = _about(incident) + (" closed" if incident.closed_at else "")
+    letters = [Letter(subject, place, message) for target in alerts for place in target.each()]
+    return _queue(letters, incident=incident, private_network=True)
+
+
+def _about(incident: Incident) -> str:
+    return f"incident {incident.pk} {incident.opened_at.timestamp()}"
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(" ".join(map(str, parts)).encode()).hexdigest()[:32]
+
+
+def _finding_letters(
+    subject: str, message: Message, takers: Sequence[Target], findings: Sequence[Finding]
+) -> Iterator[Letter]:
+    """For each target, the findings that it neither has nor is about to get."""
+    if not takers:
+        return
+    earlier = Carries.objects.filter(finding__in=findings).values_list(
+        "finding", "delivery__address", "delivery__state"
+    )
+    sent = {(finding, address) for finding, address, state in earlier if state == Delivery.State.SENT}
+    covered = {(finding, address) for finding, address, state in earlier if state != Delivery.State.FAILED}
+    addresses = [_digest(target.address) for target in takers]
+    # The target that kept these from being filed has left the job.
+    mark_filed([finding.pk for finding in findings if all((finding.pk, address) in sent for address in addresses)])
+    for target, address in zip(takers, addresses, strict=True):
+        news = [finding for finding in findings if (finding.pk, address) not in covered]
+        if target.files_findings:
+            for finding in news:
+                marker = _digest(finding.job_id, finding.fingerprint, finding.first_seen_at.timestamp())
+                yield Letter(f"{subject} {marker}", target, messages.of_finding(message, finding, marker), [finding])
+        elif news:
+            yield Letter(subject, target, messages.with_findings(message, news), news)
+
+
+def _queue(letters: Sequence[Letter], **columns: Any) -> int:
+    new = {_digest(letter.subject, letter.target.address): letter for letter in letters}
+    for key in Delivery.objects.filter(key__in=list(new)).values_list("key", flat=True):
+        del new[key]
+    now = timezone.now()
+    Delivery.objects.bulk_create(
+        (
+            Delivery(
+                key=key,
+                target=letter.target.as_typed(),
+                address=_digest(letter.target.address),
+                destination=redact(letter.target.destination),
+                message=redact(letter.message.model_dump(mode="json")),
+                not_before=now,
+                **columns,
+            )
+            for key, letter in new.items()
+        ),
+        ignore_conflicts=True,
+    )
+    carriers = Delivery.objects.filter(key__in=[key for key, letter in new.items() if letter.findings])
+    Carries.objects.bulk_create(
+        (
+            Carries(delivery_id=pk, finding_id=finding.pk)
+            for pk, key in carriers.values_list("pk", "key")
+            for finding in new[key].findings
+        ),
+        ignore_conflicts=True,
+    )
+    return len(new)

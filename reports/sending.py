@@ -1,0 +1,169 @@
+"""Sends the deliveries that are due. `not_before` is a sender's lease, and `tries` is its fence."""
+
+import logging
+import operator
+import random
+import time
+from collections import Counter
+from collections.abc import Collection
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from datetime import datetime, timedelta
+from functools import reduce
+from typing import Any
+
+from django.conf import settings
+from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db.models import Exists, F, Min, OuterRef, Q, QuerySet
+from django.utils import timezone
+from pydantic import ValidationError
+
+from reports.findings import note_delivered
+from reports.models import Delivery
+from reports.targets import KINDS, Envelope, Message, Target, Undelivered, read_target
+
+logger = logging.getLogger("cronwise.deliveries")
+
+MOST_AT_ONCE = 64
+MOST_TRIES = 16
+FIRST_WAIT = 2.0
+LONGEST_WAIT = 3600.0
+LONGEST_RETRY_AFTER = 86400.0
+
+Flights = dict[Future[str | Undelivered], Delivery]
+
+
+def due_labels(now: datetime) -> set[str]:
+    return set(Delivery.objects.filter(not_before__lte=now).values_list("label", flat=True).distinct())
+
+
+def next_due(now: datetime) -> datetime | None:
+    """The first instant after `now` at which a delivery falls due or a lease ends."""
+    return Delivery.objects.filter(not_before__gt=now).aggregate(first=Min("not_before"))["first"]
+
+
+def retry_now(deliveries: QuerySet[Delivery]) -> int:
+    """Leaves out what is sent, what is being sent, and findings that a later run has offered again."""
+    now = timezone.now()
+    later = Delivery.objects.filter(pk__gt=OuterRef("pk"), address=OuterRef("address"))
+    return (
+        Delivery.objects.filter(pk__in=deliveries.values("pk"))
+        .exclude(Q(state=Delivery.State.SENT) | Q(sending=True, not_before__gt=now))
+        .exclude(Exists(later.filter(findings__deliveries=OuterRef("pk"))))
+        .update(state=Delivery.State.PENDING, not_before=now, sending=False, finished_at=None)
+    )
+
+
+def send_due(labels: Collection[str], *, run_id: int | None = None) -> int:
+    """Goes on until nothing that it may take is due. Returns how many tries it made."""
+    mine = Delivery.objects.filter(label__in=["", *labels])
+    if run_id is not None:
+        mine = mine.filter(run_id=run_id)
+    lease = settings.LEASE.total_seconds()
+    flights: Flights = {}
+    tries, renewed = 0, time.monotonic()
+    with ThreadPoolExecutor(MOST_AT_ONCE, "delivery") as pool:
+        while True:
+            try:
+                _land(flights)
+                if time.monotonic() - renewed > lease / 4:
+                    _held(flights.values()).update(not_before=timezone.now() + settings.LEASE)
+                    renewed = time.monotonic()
+                claimed = _claim(mine, MOST_AT_ONCE - len(flights))
+            except (OperationalError, InterfaceError):
+                # A result that is dropped here means a second send, so hold on while the lease lasts.
+                if not flights or connection.in_atomic_block or time.monotonic() - renewed > lease:
+                    raise
+                claimed = []
+                time.sleep(lease / 20)
+            if not (flights or claimed):
+                return tries
+            if not connection.in_atomic_block:
+                connection.close()
+            flights |= {pool.submit(_try, delivery): delivery for delivery in claimed}
+            tries += len(claimed)
+            wait(flights, min(lease / 8, 1), FIRST_COMPLETED)
+
+
+def _lanes(target: dict[str, Any]) -> int:
+    return next((kind.lanes for key, kind in KINDS.items() if key in target and issubclass(kind, Target)), 1)
+
+
+def _claim(mine: QuerySet[Delivery], room: int) -> list[Delivery]:
+    """The oldest that are due, but only so many for one address, so that a slow one leaves room for the rest."""
+    if not room or not mine.filter(not_before__lte=timezone.now()).exists():
+        return []
+    with transaction.atomic():
+        now = timezone.now()
+        flying = list(Delivery.objects.filter(sending=True, not_before__gt=now).values_list("address", "target"))
+        used = Counter(address for address, _ in flying)
+        full = {address for address, target in flying if used[address] >= _lanes(target)}
+        due = mine.filter(not_before__lte=now).select_for_update(skip_locked=True).order_by("not_before", "pk")
+        chosen: list[int] = []
+        while (left := room - len(chosen)) and (
+            rows := due.exclude(address__in=full).exclude(pk__in=chosen).values_list("pk", "address", "target")[:left]
+        ):
+            for pk, address, target in rows:
+                if address not in full:
+                    chosen.append(pk)
+                    used[address] += 1
+                    if used[address] >= _lanes(target):
+                        full.add(address)
+        claimed = Delivery.objects.filter(pk__in=chosen)
+        claimed.filter(sending=True, tries__gte=MOST_TRIES).update(
+            **_ended(Delivery.State.FAILED), error="The worker was lost during the last try, which may have arrived."
+        )
+        claimed = claimed.filter(state=Delivery.State.PENDING)
+        claimed.update(tries=F("tries") + 1, sending=True, not_before=now + settings.LEASE)
+        return list(claimed.order_by("pk"))
+
+
+def _try(delivery: Delivery) -> str | Undelivered:
+    try:
+        target, message = read_target(delivery.target), Message.model_validate(delivery.message)
+    except ValidationError as error:
+        return Undelivered(f"The stored delivery cannot be read: {error.errors()[0]['msg']}", permanent=True)
+    return target.try_once(message, Envelope(delivery.key, delivery.private_network, again=delivery.tries > 1))
+
+
+def _held(deliveries: Collection[Delivery]) -> QuerySet[Delivery]:
+    """Those that no other sender has claimed since."""
+    fences = (Q(pk=delivery.pk, tries=delivery.tries) for delivery in deliveries)
+    return Delivery.objects.filter(reduce(operator.or_, fences, Q(pk__in=[])), sending=True)
+
+
+def _land(flights: Flights) -> None:
+    for flight in [flight for flight in flights if flight.done()]:
+        result = flight.result()
+        if isinstance(result, Undelivered):
+            _record_failure(flights[flight], result)
+        else:
+            _record_success(flights[flight], result)
+        del flights[flight]
+
+
+def _ended(state: str) -> dict[str, Any]:
+    return {"state": state, "sending": False, "not_before": None, "finished_at": timezone.now()}
+
+
+@transaction.atomic
+def _record_success(delivery: Delivery, receipt: str) -> None:
+    if _held([delivery]).update(**_ended(Delivery.State.SENT), receipt=receipt, error=""):
+        note_delivered(delivery, link=receipt if read_target(delivery.target).files_findings else "")
+
+
+def _record_failure(delivery: Delivery, error: Undelivered) -> None:
+    asked = error.retry_after or 0
+    if error.permanent or delivery.tries >= MOST_TRIES or asked > LONGEST_RETRY_AFTER:
+        why = "" if error.permanent else f" Gave up after try {delivery.tries}."
+        if asked > LONGEST_RETRY_AFTER:
+            why = " It asked for a wait of more than a day."
+        if _held([delivery]).update(**_ended(Delivery.State.FAILED), error=f"{error}{why}"):
+            logger.warning("%s failed: %s%s", delivery, error, why, extra={"run_id": delivery.run_id})
+        return
+    now = timezone.now()
+    if asked:  # the wait holds for everything that goes to this address
+        until = now + timedelta(seconds=asked)
+        Delivery.objects.filter(address=delivery.address, sending=False, not_before__lt=until).update(not_before=until)
+    pause = min(FIRST_WAIT * 2 ** (delivery.tries - 1), LONGEST_WAIT) * random.uniform(0.5, 1)
+    again_at = now + timedelta(seconds=max(pause, asked + random.uniform(0, 1)))
+    _held([delivery]).update(sending=False, not_before=again_at, error=str(error))

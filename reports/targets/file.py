@@ -1,0 +1,73 @@
+"""A file, replaced in one step."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import ClassVar
+from uuid import uuid4
+from zoneinfo import ZoneInfo
+
+from pydantic import Field
+
+from agents.paths import locate
+from agents.schema import Privilege, Text
+from agents.templates import render, vet_template
+from reports.targets.base import RESULTS, Envelope, Message, Target, Undelivered, When
+
+
+class File(Target):
+    lanes: ClassVar[int] = 1  # so that outputs are written in order
+
+    file: Text = Field(description="The path to write, as a template. Relative paths start at the data directory.")
+    when: When = RESULTS
+
+    def privileges(self) -> set[Privilege]:
+        return {Privilege.FILES}
+
+    def templates(self) -> list[str]:
+        return [self.file]
+
+    def vet(self) -> None:
+        vet_template(self.file)  # a job's other templates may read its inputs, and this one may not
+
+    @property
+    def address(self) -> str:
+        return f"file {self.file}"
+
+    async def send(self, message: Message, envelope: Envelope) -> str:
+        zone = ZoneInfo(message.zone) if message.zone else message.period.tzinfo
+        assert zone
+        name = render(self.file, job=message.job, period=message.period, since=message.since, zone=zone)
+        path = locate(f"{name}.notice" if message.kind == "notice" else name).resolve()
+        stamp = message.arose_at.timestamp()
+        try:
+            if envelope.again and path.is_file() and path.stat().st_mtime > stamp + 0.001:
+                return f"{path} already holds something newer"
+            _replace(path, _content(message), stamp)
+        except (IsADirectoryError, NotADirectoryError, FileExistsError, PermissionError) as error:
+            raise Undelivered(f"{path} cannot be written: {error.strerror}.", permanent=True) from None
+        return str(path)
+
+
+def _content(message: Message) -> str:
+    if message.kind != "result":
+        return f"{message.title}\n\n{message.text}{message.footer}\n"
+    output = message.data["output"]
+    return output if isinstance(output, str) else json.dumps(output, ensure_ascii=False, indent=2) + "\n"
+
+
+def _replace(path: Path, content: str, stamp: float) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.parent / f".{uuid4().hex}.part"
+    try:
+        with draft.open("xb") as stream:
+            if path.exists():
+                shutil.copymode(path, draft)
+            stream.write(content.encode())
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.utime(draft, (stamp, stamp))
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

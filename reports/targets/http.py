@@ -1,0 +1,54 @@
+"""What the targets that speak HTTP share."""
+
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from reports.targets.base import Undelivered, quote_answer
+
+if TYPE_CHECKING:
+    import httpx2
+
+# 409 is how a receiver says that it is still busy with this idempotency key.
+WORTH_REPEATING = (408, 409, 425, 429)
+
+
+def is_url(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        sound = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return sound and text.isprintable() and " " not in text
+
+
+def plain_url(text: str) -> str:
+    if not is_url(text):
+        raise ValueError("must be a URL that starts with https:// or http://")
+    if "@" in urlsplit(text).netloc:
+        raise ValueError("must not hold a password, which would be stored; name a secret instead")
+    return text
+
+
+def is_permanent(status: int) -> bool:
+    return status < 500 and status not in WORTH_REPEATING
+
+
+def retry_after(response: "httpx2.Response") -> float | None:
+    value = response.headers.get("retry-after", "")
+    with suppress(ValueError):
+        return max(0.0, float(value))
+    with suppress(ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    return None
+
+
+def refusal(response: "httpx2.Response", answer: str, secret: str = "") -> Undelivered:
+    said = "Redirects are not followed; name the new address." if response.is_redirect else quote_answer(answer, secret)
+    return Undelivered(
+        f"{response.url.host} answered {response.status_code}. {said}".strip(),
+        permanent=is_permanent(response.status_code),
+        retry_after=retry_after(response),
+    )

@@ -1,0 +1,76 @@
+"""A JSON POST, signed as the Standard Webhooks scheme describes."""
+
+import base64
+import hmac
+import json
+import re
+import time
+from typing import Annotated, ClassVar
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field
+
+from agents import network
+from agents.schema import Privilege, SecretName
+from agents.secrets import secret
+from reports.targets.base import RESULTS_AND_TROUBLE, Envelope, Message, Target, Undelivered, When
+from reports.targets.http import is_url, plain_url, refusal
+
+
+def _names_secret(text: str) -> bool:
+    return bool(re.fullmatch(r"[A-Z][A-Z0-9_]*", text))
+
+
+class Webhook(Target):
+    lanes: ClassVar[int] = 16
+
+    webhook: Annotated[str, AfterValidator(lambda text: text if _names_secret(text) else plain_url(text))] = Field(
+        max_length=2000, description="The URL to post to, or the name of a secret that holds it."
+    )
+    secret: SecretName | None = Field(None, description="The secret with which to sign each post.")
+    when: When = RESULTS_AND_TROUBLE
+
+    def privileges(self) -> set[Privilege]:
+        return {Privilege.SECRETS} if self.secret or _names_secret(self.webhook) else set()
+
+    def addresses(self) -> list[str]:
+        return [] if _names_secret(self.webhook) else [self.webhook]
+
+    @property
+    def address(self) -> str:
+        return f"webhook {self.webhook}"
+
+    @property
+    def destination(self) -> str:
+        """Without the path, which is often all that guards a hook."""
+        return f"webhook {urlsplit(self.webhook).netloc or self.webhook}"
+
+    async def send(self, message: Message, envelope: Envelope) -> str:
+        url = secret(self.webhook).strip() if _names_secret(self.webhook) else self.webhook
+        if not is_url(url):
+            raise Undelivered(f"The secret {self.webhook} does not hold an http or https URL.", permanent=True)
+        body = json.dumps({**message.data, "link": message.link or None}, ensure_ascii=False).encode()
+        headers = {"Content-Type": "application/json", "Idempotency-Key": envelope.key}
+        if self.secret:
+            headers |= signature(secret(self.secret), envelope.key, int(time.time()), body)
+        async with (
+            network.client(named=[url], private_network=envelope.private_network) as client,
+            client.stream("POST", url, content=body, headers=headers) as response,
+        ):
+            # The status settles it. Waiting for a body could only turn a success into a second post.
+            if response.is_success:
+                return f"HTTP {response.status_code}"
+            raise refusal(response, await anext(response.aiter_text(4096), ""), url)
+
+
+def signature(key: str, message_id: str, timestamp: int, body: bytes) -> dict[str, str]:
+    try:
+        raw = base64.b64decode(key.removeprefix("whsec_") + "==") if key.startswith("whsec_") else key.encode()
+    except ValueError:
+        raise Undelivered("A signing secret that starts with whsec_ must go on in base64.", permanent=True) from None
+    digest = hmac.digest(raw, f"{message_id}.{timestamp}.".encode() + body, "sha256")
+    return {
+        "webhook-id": message_id,
+        "webhook-timestamp": str(timestamp),
+        "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
+    }
