@@ -8,7 +8,7 @@ CIRCUIT_STRIKES = 10
 
 # The first pause and the longest. It doubles with each probe that fails.
 ACCOUNT_PAUSES = timedelta(minutes=5), timedelta(hours=1)
-CIRCUIT_PAUSES = timedelta(seconds=15), timedelta(minutes=4)
+CIRCUIT_PAUSES = timedelta(seconds=15), timedelta(minutes=5)
 DRIP_GAP = timedelta(milliseconds=500)
 LONGEST_DRIP = timedelta(minutes=2)
 

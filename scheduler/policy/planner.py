@@ -15,9 +15,11 @@ __all__ = ["Lore", "Plan", "plan_start", "stable_offset"]
 
 LEAST_ROOM = 1 / 7  # of the window, kept for retries however short their waits are
 WIDEST_OFFSET = 8 * 60
-PRIOR_WEIGHT = 1.0  # in attempts: how firmly a slot is presumed to be like the rest
-ROOM_WORTH = 1.0  # how much a troubled provider counts against starting near the deadline
-TIE = 0.02
+RETRY_SLOTS = 2  # how many slots after the start its retries reach
+PRIOR_WEIGHT = 1.0  # in attempts: how firmly a slot is presumed to be better than the window's average
+# What makes up a start's risk, and how close two risks are to count as equal.
+FIRST_CALL_WORTH, RETRIES_WORTH, ROOM_WORTH = 0.3, 0.7, 0.25
+TIE = 0.01
 EXPLORE = 0.05
 
 
@@ -61,12 +63,15 @@ def plan_start(
     latest = _latest_start(name, opening, closing, bounds, expected_duration.total_seconds())
     # Latest first. Overload is learned by time of day, so a longer window has nothing new to offer.
     starts = [start for step in range(SLOTS) if (start := latest - step * SLOT) >= soonest.timestamp()]
-    if not starts:
+    if not starts or latest >= closing:
         return Plan(soonest, "Starting at once, as the rest of the window is needed for the run and its retries.")
-    outlooks = [_outlook(slot_of(start), now.timestamp(), own, shared) for start in (latest + SLOT, *starts)]
+    outlooks = [
+        _outlook(slot_of(latest - step * SLOT), now.timestamp(), own, shared)
+        for step in range(-RETRY_SLOTS, len(starts))
+    ]
     risks = _risks(starts, outlooks, closing)
     risks = _given_arrivals(risks, starts, [opening + delay for delay in own.arrivals])
-    pick, cause = _choose(risks, outlooks[1:], rng)
+    pick, cause = _choose(risks, outlooks[RETRY_SLOTS:], rng)
     at = datetime.fromtimestamp(starts[pick], UTC)
     room = roughly(timedelta(seconds=closing - starts[pick]))
     return Plan(at, f"Planned for {at.astimezone(zone):%H:%M}, {room} before the deadline: {cause}.")
@@ -75,7 +80,7 @@ def plan_start(
 def _latest_start(name: str, opening: float, closing: float, bounds: Bounds, duration: float) -> float:
     window = max(closing - opening, 0)
     waits = sum(longest_wait(bounds, earlier, PACED_GROWTH) for earlier in range(bounds.max_attempts - 1))
-    room = max(window * LEAST_ROOM, min(waits + bounds.max_attempts * duration, window / 2), 2 * duration)
+    room = max(window * LEAST_ROOM, min(waits + duration, window / 2), 2 * duration)
     start = closing - room - stable_offset(name, timedelta(seconds=min(window / 20, WIDEST_OFFSET))).total_seconds()
     # Everyone else's jobs start on the round minutes.
     return start - 60 if window >= 2 * SLOT and start % 300 < 60 else start
@@ -88,12 +93,14 @@ def _outlook(slot: int, now: float, own: Lore, shared: Lore) -> Outlook:
 
 
 def _risks(starts: list[float], outlooks: list[Outlook], closing: float) -> list[float]:
-    """For each start: overload in its slot and the next, where retries fall, and having little time to outlast it."""
+    """For each start: that the first call is refused, that no retry finds a calm slot, and that time runs out."""
     usual = sum(each.busy for each in outlooks) / (sum(each.weight for each in outlooks) + PRIOR_WEIGHT)
     rates = [each.rate(usual / 2) for each in outlooks]
     return [
-        (2 * rate + following) / 3 + ROOM_WORTH * usual * (closing - starts[0]) / (closing - start)
-        for start, rate, following in zip(starts, rates[1:], rates, strict=False)
+        FIRST_CALL_WORTH * rates[step + RETRY_SLOTS]
+        + RETRIES_WORTH * min(rates[step : step + RETRY_SLOTS + 1])
+        + ROOM_WORTH * usual * (closing - starts[0]) / (closing - start)
+        for step, start in enumerate(starts)
     ]
 
 

@@ -110,18 +110,25 @@ def _rank(option: Option, situation: Situation) -> tuple[float, int]:
     return floor * is_shut, _strikes(option, situation) // (1 if is_pressed else PATIENCE)
 
 
+def _is_in_outage(option: Option, situation: Situation) -> bool:
+    is_open = _block(option, situation) is Outcome.OVERLOADED and situation.failure in PROVIDER_BUSY
+    return is_open and situation.bounds.deadline is not None and not situation.retry_after
+
+
 def _go(option: Option, situation: Situation, rng: Random) -> Decision:
     is_hop = option is not NO_MODEL and option.model != situation.current_model
     backs_off = situation.just_failed and (not is_hop or _strikes(option, situation) > 0)
     floor = _floor(option, situation)
-    wait = draw_wait(situation, floor, back_off(situation) if backs_off else (0, 0), rng) if floor or backs_off else 0
+    # Such a wait counts as held, so that it ends early when the circuit closes.
+    in_outage = backs_off and _is_in_outage(option, situation)
+    wait = draw_wait(situation, floor, back_off(situation, in_outage) if backs_off else (0, 0), rng)
     go_at = _later(situation, wait)
     if is_hop:
         left = next((each for each in situation.options if each.model == situation.current_model), NO_MODEL)
         cause = situation.failure if situation.failure in MOVES_ON | PROVIDER_BUSY else _block(left, situation)
-        reason = "held" if wait and not situation.just_failed else "fallback"
+        reason = "held" if in_outage or (wait and not situation.just_failed) else "fallback"
         return Decision(go_at, option.model, reason, sentences.hop(situation, option, cause, wait))
-    if situation.just_failed:
+    if situation.just_failed and not in_outage:
         return Decision(go_at, option.model, "retry", sentences.retry(situation, wait, floor))
     if wait:
         return Decision(go_at, option.model, "held", sentences.held_back(option, wait))

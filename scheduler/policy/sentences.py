@@ -27,7 +27,7 @@ FINAL = {
     Outcome.BAD_INPUT: "the input would be no better. Fix it, then retry the run.",
     Outcome.INPUT_MISSING: "an input is missing. Provide it, then retry the run.",
     Outcome.CHECK_FAILED: "the output failed a check. Read it, then accept it or retry the run.",
-    Outcome.COULD_NOT: "the model said that it could not do the task. Read its reason, and change the prompt or inputs.",
+    Outcome.COULD_NOT: "the model said that it could not do the task. Read why, and change the prompt or inputs.",
     Outcome.REFUSED: "the model refused. Change the prompt or the inputs.",
     Outcome.CUT_OFF: "the answer was cut off. Allow more tokens, or ask for less.",
     Outcome.TURN_LIMIT: "the run used all its turns. Raise max_turns, or ask for less.",
@@ -84,7 +84,7 @@ def waiting_for_hold(option: Option, wait: float) -> str:
 
 
 def held_back(option: Option, wait: float) -> str:
-    return f"Waiting {_length(wait)}, as {option.model} {TROUBLE.get(option.blocked_by, 'asked for a pause')}."
+    return f"Waiting up to {_length(wait)}, as {option.model} {TROUBLE.get(option.blocked_by, 'asked for a pause')}."
 
 
 def retry(situation: Situation, wait: float, floor: float) -> str:
