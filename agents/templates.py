@@ -1,7 +1,7 @@
 """Prompts, paths and addresses are templates. What they are filled with is data, and is never rendered."""
 
 from collections.abc import Collection, Mapping
-from datetime import datetime, timedelta, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
 from typing import Any
 
 from agents.outcomes import Failure, Outcome
@@ -10,6 +10,12 @@ VARIABLES = ("job", "period", "since", "date", "yesterday")
 
 
 class Instant(datetime):
+    """Prints as ISO 8601."""
+
+    @classmethod
+    def of(cls, at: datetime) -> "Instant":
+        return cls(*at.timetuple()[:6], at.microsecond, at.tzinfo, fold=at.fold)
+
     def __str__(self) -> str:
         return self.isoformat()
 
@@ -19,9 +25,7 @@ def is_template(text: str) -> bool:
 
 
 def variables(*, job: str, period: datetime, since: datetime, zone: tzinfo) -> dict[str, Any]:
-    period, since = (
-        Instant.combine(at.date(), at.timetz()) for at in (period.astimezone(zone), since.astimezone(zone))
-    )
+    period, since = period.astimezone(zone), since.astimezone(zone)
     return dict(zip(VARIABLES, (job, period, since, period.date(), period.date() - timedelta(days=1)), strict=True))
 
 
@@ -30,8 +34,10 @@ def render(template: str, *, job: str, period: datetime, since: datetime, zone: 
         return template
     from agents import sandbox
 
+    values = variables(job=job, period=period, since=since, zone=zone) | more
+    values |= {name: Instant.of(value) for name, value in values.items() if isinstance(value, datetime)}
     try:
-        return sandbox.fill(template, variables(job=job, period=period, since=since, zone=zone) | more)
+        return sandbox.fill(template, values)
     except Exception as error:  # an expression can raise anything
         raise Failure(Outcome.BAD_INPUT, f"The template cannot be filled in: {str(error)[:300]}.") from error
 
@@ -41,5 +47,5 @@ def vet_template(template: str, extra: Mapping[str, Collection[str] | None] = {}
     if is_template(template):
         from agents import sandbox
 
-        instant, day = dir(datetime), dir(datetime.min.date())
+        instant, day = dir(datetime), dir(date)
         sandbox.vet(template, dict(zip(VARIABLES, (None, instant, instant, day, day), strict=True)) | dict(extra))

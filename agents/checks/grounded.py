@@ -4,6 +4,7 @@ import html
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -37,11 +38,11 @@ class GroundedCheck(Check):
         faults = []
         for what in self.grounded:
             try:
-                unknown = list(finders[what](claims, sources))
+                unknown = list(islice(finders[what](claims, sources), 6))
             except TimeoutError:
                 return f"The id_pattern took more than {SECONDS}s on the output."
             if unknown:
-                more = f" and {len(unknown) - 5:,} more" if len(unknown) > 5 else ""
+                more = " and more" if len(unknown) > 5 else ""
                 faults.append(
                     f"The output has {what} that no source has: {', '.join(map(excerpt, unknown[:5]))}{more}."
                 )

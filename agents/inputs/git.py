@@ -30,11 +30,13 @@ class GitInput(Input):
         return {Privilege.FILES}
 
     def watched(self) -> list[Any]:
-        return [self.git, self.branch]
+        return [self.git, self.branch, self.paths]
 
     async def read(self, scene: Scene, cursor: Any) -> Reading:
         committed_at, head = (await self._git("rev-list", "-1", "--timestamp", self.branch, "--")).split()
         here = {"commit": head, "at": committed_at}
+        if cursor is None and self.paths != (".",) and not await self._git("rev-list", "-1", head, "--", *self.paths):
+            raise missing(f"No commit has ever touched {', '.join(self.paths)}.")  # a typo would be silent for ever
         if cursor is None or cursor["commit"] == head:
             return Reading("No changes.", here, changed=False)
         known = await self._git("rev-list", "-1", "--ignore-missing", cursor["commit"], "--")

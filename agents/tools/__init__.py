@@ -59,7 +59,7 @@ def _guarded(tool: Tool, max_size: int) -> Tool:
             return _cut(await tool.call(arguments), max_size)
         except (ToolError, Failure) as error:
             raise ToolError(_cut(str(error), max_size)) from error
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise ToolError(_cut(f"{type(error).__name__}: {error}", max_size)) from error
 
     return replace(tool, call=call)

@@ -1,7 +1,7 @@
 """What every kind of tool is."""
 
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any, get_type_hints
@@ -44,7 +44,7 @@ class Toolkit(Kind):
 
 
 def from_function(
-    function: Callable[..., Any], description: str, *, has_effects: bool, fixed: dict[str, Any] = {}
+    function: Callable[..., Any], description: str, *, has_effects: bool, fixed: Mapping[str, Any] = {}
 ) -> Tool:
     """The signature gives the schema, and checks the model's arguments. The model cannot see or set `fixed` ones."""
     fields = _fields(function, fixed)

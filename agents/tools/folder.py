@@ -80,7 +80,8 @@ class Folder:
     def _matches(self, file: Path, wanted: str) -> Iterator[str]:
         for number, line in enumerate(self._lines(self._inside(str(file))), 1):
             if (at := line.lower().find(wanted)) >= 0:
-                yield f"{file.relative_to(self.root)}:{number}: {line[max(at - 150, 0) : at + len(wanted) + 150].strip()}"
+                around = line[max(at - 150, 0) : at + len(wanted) + 150]
+                yield f"{file.relative_to(self.root)}:{number}: {around.strip()}"
 
     def _files(self, start: Path) -> Iterator[Path]:
         if not start.is_dir():

@@ -1,0 +1,1 @@
+from tests.support.sources import home  # noqa: F401

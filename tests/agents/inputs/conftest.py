@@ -1,0 +1,1 @@
+from tests.support.sources import home, site  # noqa: F401

@@ -1,0 +1,73 @@
+import os
+
+import pytest
+
+from agents.outcomes import Failure
+from tests.support.sources import use
+
+
+@pytest.fixture
+def docs(tmp_path):
+    (tmp_path / "docs" / "sub").mkdir(parents=True)
+    (tmp_path / "docs" / "sub" / "a.md").write_bytes("\ufeffOne\r\nNeedle two\r\n".encode())
+    (tmp_path / "docs" / "image").write_bytes(b"needle\x00")
+    (tmp_path / "outside").write_text("needle outside")
+    (tmp_path / "docs" / "out").symlink_to(tmp_path / "outside")
+    (tmp_path / "docs" / "up").symlink_to(tmp_path)
+    os.mkfifo(tmp_path / "docs" / "pipe")
+    return {"folder": str(tmp_path / "docs")}
+
+
+def test_it_reads_lists_and_searches(docs):
+    assert use(docs, "read_file", path="sub/a.md") == "One\nNeedle two\n"
+    assert use(docs, "list_folder") == "image\npipe\nsub/"
+    assert use(docs, "search_files", text="NEEDLE") == "sub/a.md:2: Needle two"
+
+
+@pytest.mark.parametrize("path", ["../outside", "out", "up/outside", "../absent", "{}/outside"])
+def test_no_path_or_link_leaves_the_folder(docs, tmp_path, path):
+    assert use(docs, "read_file", path=path.format(tmp_path)) == "Error: That path is outside what this tool may read."
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"path": "pipe"}, "not a regular file"),
+        ({"path": "image"}, "not UTF-8"),
+        ({"path": "absent"}, "no such file"),
+        ({"path": 3}, "path: Input should be"),
+        ({"path": "sub/a.md", "first_line": 9}, "only 2 lines"),
+        ({"path": "sub/a.md", "mode": "w"}, "mode: Extra"),
+    ],
+)
+def test_a_bad_call_is_an_error_result(docs, arguments, cause):
+    result = use(docs, "read_file", **arguments)
+    assert result.startswith("Error: ") and cause in result
+
+
+def test_a_long_file_can_be_read_in_parts(docs, tmp_path):
+    (tmp_path / "docs" / "long").write_text("".join(f"line {number}\n" for number in range(1, 100)))
+    small = docs | {"max_size": 100}
+    assert use(small, "read_file", path="long").endswith(
+        "line 6\n[Cut. The file has 99 lines; read on with first_line=7.]"
+    )
+    assert use(small, "read_file", path="long", first_line=7).startswith("line 7\n")
+    assert use(small, "search_files", text="line").startswith("[Cut")
+
+
+def test_the_data_directory_is_hidden_but_for_a_folder_of_the_users(home, tmp_path):
+    (home / "notes").mkdir()
+    (home / "notes" / "a").write_text("needle")
+    (home / "anything").write_text("needle")
+    above = {"folder": str(tmp_path)}
+    assert use(above, "search_files", text="needle") == "No text file holds that."
+    assert "outside" in use(above, "read_file", path="home/anything")
+    assert use({"folder": "notes"}, "read_file", path="a") == "needle"
+    with pytest.raises(Failure, match="own data"):
+        use({"folder": "."}, "list_folder")
+
+
+def test_a_folder_that_is_not_there_keeps_the_model_from_being_called():
+    with pytest.raises(Failure, match="not there") as caught:
+        use({"folder": "absent"}, "list_folder")
+    assert caught.value.outcome == "input_missing"

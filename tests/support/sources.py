@@ -1,0 +1,106 @@
+"""Drives inputs, checks and tools as an attempt does."""
+
+import asyncio
+import json
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from agents.attempt import Assignment, Recollection, Scene
+from agents.inputs import gather
+from agents.outcomes import Failure
+from agents.secrets import known_secrets
+from agents.tools import ToolError, open_tools
+from agents.work import Work
+from tests.support.web import Site
+
+PERIOD = datetime(2024, 3, 5, 5, tzinfo=UTC)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    (tmp_path / "home" / "functions").mkdir(parents=True)
+    monkeypatch.setenv("CRONWISE_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("CRONWISE_SECRET_DESK", "Bearer desk-token")
+    known_secrets.cache_clear()
+    yield tmp_path / "home"
+    known_secrets.cache_clear()
+
+
+@pytest.fixture
+def site():
+    with Site() as served:
+        yield served
+
+
+@dataclass
+class History:
+    cursors: dict = field(default_factory=dict)
+    results: dict = field(default_factory=dict)
+    runs: list = field(default_factory=list)
+
+    def recall(self):
+        return Recollection(cursors=self.cursors)
+
+    def result_of(self, job):
+        return self.results.get(job)
+
+    def recent_runs(self, within, statuses, limit):
+        return [run for run in self.runs if run["status"] in statuses][:limit]
+
+
+def new_scene(history=None, private_network=True):
+    since, zone = PERIOD - timedelta(days=1), ZoneInfo("Europe/Berlin")
+    return Scene(
+        Assignment(1, "digest", PERIOD, since, zone, 1, time.time() + 60, private_network), history or History()
+    )
+
+
+def saved(**keys):
+    """Vetted, and read back from JSON, as a worker would have it."""
+    work = Work.model_validate_json(json.dumps(Work(prompt="Go.", **keys).as_typed()))
+    for kind in (*work.inputs.values(), *work.checks, *work.tools):
+        kind.vet()
+    return work
+
+
+class Reader:
+    """A job's inputs, run after run."""
+
+    def __init__(self, history=None, private_network=True, **inputs):
+        self.inputs, self.private_network = saved(inputs=inputs).inputs, private_network
+        self.history = history or History()
+
+    def run(self, succeeds=True):
+        self.scene = new_scene(self.history, self.private_network)
+        self.gathered = asyncio.run(gather(self.inputs, self.scene))
+        self.settled = self.gathered.settled
+        if succeeds:
+            self.history.cursors = json.loads(json.dumps(self.scene.result.cursors))
+        return self.scene.inputs
+
+    def fails(self, outcome, match):
+        with pytest.raises(Failure, match=match) as caught:
+            self.run()
+        assert caught.value.outcome == outcome
+        return caught.value
+
+
+def use(kit, name, private_network=True, **arguments):
+    """One call of one tool. An error result starts with "Error: "."""
+
+    async def once():
+        async with open_tools(saved(tools=[kit]).tools, new_scene(private_network=private_network)) as tools:
+            return await answer(next(tool for tool in tools if tool.name == name), **arguments)
+
+    return asyncio.run(once())
+
+
+async def answer(tool, **arguments):
+    try:
+        return await tool.call(arguments)
+    except ToolError as error:
+        return f"Error: {error}"
