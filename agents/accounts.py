@@ -32,7 +32,10 @@ class ProviderSpec(Schema):
     prices: dict[str, Price] = Field(default_factory=dict, description="Prices by model, over the bundled ones.")
 
 
-BUILT_IN = {"anthropic": ProviderSpec.model_construct(api="anthropic"), "openrouter": ProviderSpec.model_construct(api="openai")}
+BUILT_IN = {
+    "anthropic": ProviderSpec.model_construct(api="anthropic"),
+    "openrouter": ProviderSpec.model_construct(api="openai"),
+}
 
 
 class Account:

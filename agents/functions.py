@@ -11,10 +11,12 @@ from functools import lru_cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from agents.outcomes import Failure, Outcome
+from agents.schema import Privilege
 
+F = TypeVar("F", bound=Callable[..., Any])
 BUILT_IN = {"cronwise": "scheduler.chores"}
 _loaded_at: dict[str, int] = {}
 
@@ -91,6 +93,23 @@ def _resolve(name: str, home: str, second: int) -> Callable[..., Any]:
     if own not in functions:
         raise Failure(Outcome.ERROR, f"The module {module} has no function {own}. It offers: {', '.join(functions)}.")
     return functions[own]
+
+
+def needs(*privileges: Privilege) -> Callable[[F], F]:
+    """Marks a function whose params reach files, addresses or secrets, so that using it takes those permissions."""
+
+    def mark(function: F) -> F:
+        vars(function)["privileges"] = set(privileges)
+        return function
+
+    return mark
+
+
+def required_by(name: str) -> set[Privilege]:
+    try:
+        return set(getattr(resolve(name), "privileges", ()))
+    except Failure:
+        return set()
 
 
 @lru_cache(maxsize=1024)

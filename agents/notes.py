@@ -28,7 +28,9 @@ class Notes(MutableMapping[str, str]):
         if not isinstance(key, str) or not isinstance(text, str) or not 0 < len(key) <= LONGEST_KEY:
             raise ValueError(f"A note is text, under a key of 1 to {LONGEST_KEY} characters.")
         if (size := size_of({**self._current(), key: text})) > self.limit:
-            raise ValueError(f"The notes would hold {size:,} bytes, and the limit is {self.limit:,}. Forget some first.")
+            raise ValueError(
+                f"The notes would hold {size:,} bytes, and the limit is {self.limit:,}. Forget some first."
+            )
         self.scene.result.notes[key] = text
 
     def __delitem__(self, key: str) -> None:

@@ -24,17 +24,26 @@ class ProcessGroup:
         self.leader = subprocess.Popen(["/bin/sh", "-c", watch], stdin=subprocess.PIPE, process_group=0, env={})
         self.id = self.leader.pid
 
+    def join(self) -> None:
+        """For a forked child, which must not keep the leader's pipe open."""
+        os.setpgid(0, self.id)
+        assert self.leader.stdin
+        self.leader.stdin.close()
+
     def close(self, root: int | None = None) -> None:
-        """Kills the group, and the descendants of `root` that have left it."""
+        self.kill(root)
+        self.leader.communicate()
+
+    def kill(self, root: int | None = None) -> None:
+        """Kills the group, and `root` with its descendants, which may have left it."""
         descendants = []
         with suppress(psutil.Error):
-            descendants = psutil.Process(root).children(recursive=True) if root else []
+            descendants = [psutil.Process(root), *psutil.Process(root).children(recursive=True)] if root else []
         with suppress(ProcessLookupError):
             os.killpg(self.id, signal.SIGKILL)
         for process in descendants:
             with suppress(psutil.Error):
                 process.kill()
-        self.leader.communicate()
 
 
 @dataclass(frozen=True, slots=True)

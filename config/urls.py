@@ -1,6 +1,15 @@
 from django.contrib import admin
-from django.urls import path
+from django.urls import path, re_path
+from django.views.generic import RedirectView
+
+from config import flower
+from scheduler.healthz import healthz
 
 admin.autodiscover()
 
-urlpatterns = [path("admin/", admin.site.urls)]
+urlpatterns = [
+    path("", RedirectView.as_view(pattern_name="admin:index")),
+    path("admin/", admin.site.urls),
+    path("healthz", healthz),
+    re_path(rf"^{flower.PREFIX}/", flower.proxy, name="flower"),
+]

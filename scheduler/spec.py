@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, ValidationError, model_validator
 
 from agents.outcomes import Outcome
 from agents.schema import Duration, Kind, Money, OneOrMore, PositiveDuration, Schema
@@ -28,7 +28,9 @@ def _checked(parse: Callable[[str], object]) -> AfterValidator:
 
 class Retry(Schema):
     base: PositiveDuration = Field(timedelta(seconds=30), description="The longest first wait. It doubles each time.")
-    cap: PositiveDuration = Field(timedelta(minutes=10), description="The longest wait, unless a provider asks for more.")
+    cap: PositiveDuration = Field(
+        timedelta(minutes=10), description="The longest wait, unless a provider asks for more."
+    )
     on: Annotated[tuple[Retryable, ...], OneOrMore] | None = Field(
         None,
         description="The outcomes to retry. By default overloaded, rate_limited, transient and lost; "
@@ -103,6 +105,11 @@ class JobSpec(Work):
     def retry_on(self) -> frozenset[Outcome]:
         return _outcomes(self.retry.on, bool(self.command))
 
+    @property
+    def repeatable(self) -> bool:
+        """Whether it may run again after a crash."""
+        return self.attempt_limit > 1 and Outcome.LOST in self.retry_on
+
     def kinds(self) -> list[Kind]:
         return [*self.inputs.values(), *self.checks, *self.tools, *self.deliver]
 
@@ -117,10 +124,21 @@ class Settings(Schema):
     daily_budget_usd: Money = Field(Decimal(50), description="The most that all jobs together may cost in a UTC day.")
     monthly_budget_usd: Money = Field(Decimal(500), description="The same for a UTC month.")
     alerts: tuple[AnyTarget, ...] = Field((), max_length=20, description="Where incidents are sent.")
-    keep_runs_for: PositiveDuration = Field(timedelta(days=90), description="Finished runs older than this are deleted.")
+    keep_runs_for: PositiveDuration = Field(
+        timedelta(days=90), description="Finished runs older than this are deleted."
+    )
     keep_runs_per_job: int = Field(20, ge=1, le=100_000, description="Each job keeps this many runs, however old.")
+
+
+class Unreadable(JobSpec):
+    """Stands in for a stored definition that is damaged, so that its own runs fail and no others."""
 
 
 @lru_cache(maxsize=2048)
 def read_spec(text: str) -> JobSpec:
-    return JobSpec.model_validate_json(text)
+    try:
+        return JobSpec.model_validate_json(text)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = f"The job's stored definition cannot be read: {'.'.join(map(str, problem['loc']))} {problem['msg']}."
+        return Unreadable(every="1h", function="unreadable", description=cause[:2000])

@@ -90,14 +90,20 @@ class Run(models.Model):
                 name="status_fits_columns",
                 condition=Q(status="waiting", finished_at=None, lease_until=None)
                 | Q(status="running", finished_at=None, lease_until__isnull=False, not_before__isnull=False)
-                | Q(~Q(status__in=["waiting", "running"]), finished_at__isnull=False, lease_until=None, not_before=None),
+                | Q(
+                    ~Q(status__in=["waiting", "running"]), finished_at__isnull=False, lease_until=None, not_before=None
+                ),
             ),
         ]
         indexes = [
             models.Index(fields=["queue", "rank", "not_before"], condition=Q(status="waiting"), name="run_waiting"),
             models.Index(fields=["lease_until"], condition=Q(lease_until__isnull=False), name="run_leased"),
-            models.Index(fields=["deadline"], condition=Q(finished_at=None, deadline__isnull=False), name="run_closing"),
-            models.Index(fields=["job_id", "period"], condition=Q(finished_at=None, not_before=None), name="run_queued"),
+            models.Index(
+                fields=["deadline"], condition=Q(finished_at=None, deadline__isnull=False), name="run_closing"
+            ),
+            models.Index(
+                fields=["job_id", "period"], condition=Q(finished_at=None, not_before=None), name="run_queued"
+            ),
             models.Index(fields=["finished_at"], condition=Q(finished_at__isnull=False), name="run_finished"),
         ]
 

@@ -1,5 +1,8 @@
 """What all jobs share: settings, providers, holds, and the processes that are alive."""
 
+from datetime import datetime, timedelta
+
+from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
@@ -62,7 +65,9 @@ class Hold(models.Model):
     until = models.DateTimeField(help_text="When a run may next try.")
     resume_at = models.DateTimeField(null=True, help_text="The date of return that the provider named.")
     strikes = models.IntegerField(default=0, help_text="Refusals in a row.")
-    probing = models.BooleanField(default=False, help_text="Only one run tries at `until`, and only a success lifts it.")
+    probing = models.BooleanField(
+        default=False, help_text="Only one run tries at `until`, and only a success lifts it."
+    )
 
     class Meta:
         default_permissions = ("view",)
@@ -84,3 +89,20 @@ class Presence(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @classmethod
+    def sign(cls, name: str, now: datetime, queues: list[str] | None = None) -> None:
+        changing = ["queues", "seen_at"]
+        cls.objects.bulk_create(
+            [cls(name, queues, now)], update_conflicts=True, update_fields=changing, unique_fields=["name"]
+        )
+
+    @classmethod
+    def served_queues(cls, now: datetime) -> set[str]:
+        alive = cls.objects.filter(queues__isnull=False, seen_at__gte=now - silence_limit())
+        return {queue for queues in alive.values_list("queues", flat=True) for queue in queues}
+
+
+def silence_limit() -> timedelta:
+    """How long a process may be silent before it counts as gone."""
+    return min(max(settings.LEASE, timedelta(seconds=5)), timedelta(seconds=15))

@@ -28,7 +28,9 @@ class Job(models.Model):
 
     state = models.CharField(max_length=15, choices=State, default=State.ACTIVE)
     note = models.TextField(default="", help_text="Why it is in that state.")
-    next_due_at = models.DateTimeField(null=True, help_text="Its next period. Empty while an `every` job has a run open.")
+    next_due_at = models.DateTimeField(
+        null=True, help_text="Its next period. Empty while an `every` job has a run open."
+    )
     halted_from = models.DateTimeField(null=True, help_text="The first period that a pause has kept from running.")
     last_run = models.ForeignKey(
         Run, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"

@@ -56,6 +56,8 @@ class Effect(models.Model):
     """Proof that `ctx.once` has performed an effect."""
 
     key = models.CharField(max_length=300, primary_key=True)
+    job_id = models.BigIntegerField()
+    period = models.DateTimeField()
     at = models.DateTimeField(default=timezone.now, db_index=True)
 
     class Meta:

@@ -1,0 +1,73 @@
+import gc
+import os
+import socket
+import sys
+import warnings
+from typing import Any
+
+from celery.exceptions import SecurityWarning
+from django.conf import settings
+from django.core.management.base import CommandParser
+from pydantic import TypeAdapter, ValidationError
+
+from config.celery import app
+from config.supervisor import Supervisor
+from scheduler.management import base
+from scheduler.spec import Label
+from scheduler.wake import queues
+from scheduler.workers import lifecycle
+from scheduler.workers.agents import IN_FLIGHT, SENDERS
+
+POOLS = ("functions", "agents")
+# More than a small machine has cores, because most jobs wait more than they compute.
+CONCURRENCY = 4
+
+
+def add_concurrency(parser: CommandParser) -> None:
+    parser.add_argument(
+        "--concurrency",
+        metavar="N",
+        type=lambda text: base.whole_number(text, 1000),
+        default=CONCURRENCY,
+        help=f"How many functions and commands can run at once. By default, {CONCURRENCY}.",
+    )
+
+
+def worker_roles(concurrency: int) -> dict[str, list[str]]:
+    try:
+        TypeAdapter(list[Label]).validate_python(settings.LABELS)
+    except ValidationError:
+        raise base.BadInput("CRONWISE_LABELS takes labels of letters, digits, - and _, with commas between.") from None
+    return {f"The {pool} worker": ["worker", "--queue", pool, "--concurrency", str(concurrency)] for pool in POOLS}
+
+
+class Command(base.Command):
+    help = "Runs jobs. It serves both queues unless told one."
+    reports = False
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--queue", choices=POOLS)
+        add_concurrency(parser)
+
+    def handle(self, *, queue: str | None, concurrency: int, **_: Any) -> None:
+        roles = worker_roles(concurrency)
+        if not queue:
+            Supervisor().run(roles)
+            return
+        os.chdir(settings.HOME)
+        os.environ["CELERY_SKIP_CHECKS"] = "1"  # they would load admin
+        # Celery warns of root because of pickle, which this app does not accept.
+        warnings.filterwarnings("ignore", category=SecurityWarning)
+        lifecycle.close_connections_at_fork()
+        worker = app.Worker(
+            hostname=f"{queue}-{os.getpid()}@{socket.gethostname()}",
+            queues=queues(queue, settings.LABELS),
+            pool_cls="prefork" if queue == "functions" else "threads",
+            concurrency=concurrency if queue == "functions" else IN_FLIGHT + 2 * SENDERS,
+            quiet=True,
+            without_gossip=True,
+            without_mingle=True,
+        )
+        gc.freeze()  # so that forked children share these pages, and collections skip them
+        worker.start()
+        sys.exit(worker.exitcode)

@@ -1,0 +1,65 @@
+"""The sentences in which a report says how a run ended."""
+
+import hashlib
+import re
+from datetime import timedelta
+from decimal import Decimal
+
+from agents.durations import roughly
+from agents.outcomes import Outcome
+from reports.models import Run
+
+# For outcomes whose error text is a provider's or a program's, and does not say what kind of trouble it is.
+CAUSES = {
+    Outcome.OVERLOADED: "the provider was overloaded",
+    Outcome.RATE_LIMITED: "the provider's rate limit was reached",
+    Outcome.TRANSIENT: "the provider had a passing fault",
+    Outcome.SPEND_CAP: "the account has reached its spend cap",
+    Outcome.AUTH: "the account's key was not accepted",
+    Outcome.BAD_REQUEST: "the provider refused the request",
+    Outcome.MODEL_UNAVAILABLE: "the model is not available",
+}
+LONGEST_QUOTE = 240
+VARYING = re.compile(r"[0-9a-f]{8,}(?:-[0-9a-f]{4,})*|\breq_\w+|/tmp/\S+|\d+")
+
+
+def dollars(amount: Decimal) -> str:
+    """Cents, and more places for a small amount."""
+    if amount >= 1 or amount == round(amount, 2):
+        return f"${amount:,.2f}"
+    return f"${amount:.{4 if amount >= Decimal('0.001') else 8}f}".rstrip("0")
+
+
+def succeeded(outcome: Outcome, run: Run, took: timedelta, fallback: str) -> str:
+    if outcome == Outcome.UNCHANGED:
+        return "Its inputs held nothing new, so there was nothing to do."
+    if outcome == Outcome.PARTIAL:
+        return f"It saved its progress after {roughly(took)}, and the next run resumes from there."
+    parts = ["It found nothing to report" if outcome == Outcome.NOTHING_TO_REPORT else "It succeeded"]
+    parts += [f"on attempt {run.attempts_made}"] * (run.attempts_made > 1)
+    parts += [f"with the fallback {fallback}"] * bool(fallback)
+    parts += [f"in {roughly(took)}"]
+    parts += [f"for {dollars(run.cost_usd)}"] if run.cost_usd else []
+    parts += [f"and covered {run.periods:,} periods"] if run.periods > 1 else []
+    return " ".join(parts) + "."
+
+
+def happened(outcome: Outcome, error: str) -> str:
+    quote = " ".join(error.split())
+    quote = quote if len(quote) <= LONGEST_QUOTE else quote[:LONGEST_QUOTE] + "…"
+    if cause := CAUSES.get(outcome):
+        return f"{cause[0].upper()}{cause[1:]} ({quote.rstrip('.')})"
+    return quote or f"It ended as {outcome}"
+
+
+def sentence(first: str, then: str) -> str:
+    """Joins what happened and what was decided."""
+    first, then = first.rstrip(". "), then.rstrip(". ")
+    if first and then:
+        then = then[0].lower() + then[1:]
+    return "; ".join(filter(None, (first, then))) + "."
+
+
+def fingerprint(reason: str, error: str) -> str:
+    """Numbers and ids do not count, so that one fault is one group."""
+    return hashlib.sha256(f"{reason} {VARYING.sub('#', error)[:300]}".encode()).hexdigest()[:16]

@@ -1,0 +1,69 @@
+"""The scheduler cannot report its own death, so whoever reads its health works it out."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import Max, Min
+
+from agents.durations import roughly
+from reports.models import Run, Status
+from scheduler.models import Job, Presence, State
+from scheduler.models.installation import silence_limit
+
+LATE = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class Health:
+    last_tick: datetime | None
+    oldest_unclaimed: datetime | None
+    problems: list[str]
+
+    @property
+    def healthy(self) -> bool:
+        return not self.problems
+
+
+def examine(now: datetime) -> Health:
+    patience, problems = silence_limit(), []
+    last_tick = Presence.objects.filter(queues__isnull=True).aggregate(at=Max("seen_at"))["at"]
+    if not last_tick:
+        problems.append("Beat is not running. Start it with `cronwise up` or `cronwise beat`.")
+    elif now - last_tick > patience:
+        problems.append(f"Beat last ticked {roughly(now - last_tick)} ago, so no job is being started.")
+
+    due = Run.objects.filter(status=Status.WAITING, not_before__lte=now)
+    oldest = dict(due.values_list("queue").annotate(Min("not_before")))
+    for queue, since in oldest.items():
+        if now - since > patience and (cause := _why_stuck(queue, now)):
+            problems.append(f"A run has waited {roughly(now - since)} on the {queue} queue, and {cause}.")
+    return Health(last_tick, min(oldest.values(), default=None), problems)
+
+
+def _why_stuck(queue: str, now: datetime) -> str:
+    """Empty if its workers are merely busy."""
+    if queue not in Presence.served_queues(now):
+        return "no live worker serves that queue"
+    pool = Run.objects.filter(queue__startswith=queue.partition(".")[0])
+    just_ended = pool.filter(finished_at__gte=now - silence_limit(), started_at__isnull=False)
+    if pool.filter(lease_until__gt=now).exists() or just_ended.exists():
+        return ""
+    return "its workers are taking nothing: check the broker"
+
+
+def condition(job: Job, open_run: Run | None, now: datetime) -> str:
+    """One word for how a job is doing: its state or, if it is active, late, failing, running, idle or ok."""
+    if job.state != State.ACTIVE:
+        return job.state
+    unclaimed_since = open_run.not_before if open_run and open_run.status == Status.WAITING else None
+    if any(at and now - at > LATE for at in (job.next_due_at, unclaimed_since)):
+        return "late"
+    if job.failing:
+        return "failing"
+    if open_run and open_run.status == Status.RUNNING:
+        return "running"
+    return "idle" if job.last_run and job.last_run.idle else "ok"
+
+
+def next_start(job: Job, open_run: Run | None) -> datetime | None:
+    return open_run.not_before if open_run and open_run.status == Status.WAITING else job.next_due_at

@@ -1,0 +1,50 @@
+import sys
+from typing import Any
+
+from django.core.management.base import CommandParser
+from django.utils import timezone
+
+from reports.as_json import timestamp
+from reports.wording import dollars
+from scheduler.management import base
+from scheduler.transitions import by_hand
+from scheduler.wake import wake
+
+
+class Command(base.Command):
+    help = "Queues a job's past periods for the workers, in order. Periods that have succeeded are left alone."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("job")
+        parser.add_argument("--from", dest="start", metavar="T", required=True, help="Included; in the job's zone.")
+        parser.add_argument("--to", dest="end", metavar="T", required=True, help="Included; in the job's zone.")
+        parser.add_argument("--dry-run", action="store_true", help="Only show the number of runs and their cost.")
+        parser.add_argument("--yes", action="store_true", help="On a terminal, do not ask first.")
+
+    def handle(self, *, start: str, end: str, dry_run: bool, yes: bool, json: bool, **options: Any) -> None:
+        job = base.find_job(options["job"])
+        span = base.read_instant("--from", start, job.spec.zone), base.read_instant("--to", end, job.spec.zone)
+        try:
+            plan = by_hand.plan_backfill(job, *span, timezone.now())
+            done = f" {plan.already_done:,} more periods already have a run." if plan.already_done else ""
+            offer = f"{len(plan.periods):,} runs of {job.name}, costing at most {dollars(plan.most_usd)}.{done}"
+            (self.stderr if json else self.stdout).write(offer, style_func=str)
+            starting = bool(plan.periods) and not dry_run and (yes or self._confirmed())
+            if starting:
+                plan = by_hand.backfill(job.pk, *span, timezone.now())
+                wake(job.spec.queue, [job.name])
+        except by_hand.NotPossible as error:
+            raise base.BadInput(str(error)) from None
+
+        if json:
+            periods = [timestamp(period) for period in plan.periods]
+            self.print_json(
+                {"runs": len(periods), "max_cost_usd": float(plan.most_usd), "queued": starting, "periods": periods}
+            )
+        else:
+            self.say(f"Queued. Watch them with: cronwise runs {job.name}" if starting else "Nothing was queued.")
+
+    def _confirmed(self) -> bool:
+        if not (sys.stdin.isatty() and self.stdout.isatty()):
+            return True
+        return input("Start them? [y/N] ").strip().lower() in ("y", "yes")

@@ -1,0 +1,53 @@
+from collections.abc import Iterable
+from typing import Any
+
+from django.core.management.base import CommandParser
+from django.db.models import QuerySet
+
+from reports.as_json import run_json
+from reports.models import Run, Status
+from reports.wording import dollars
+from scheduler.management import base
+from scheduler.models import Job
+
+
+class Command(base.Command):
+    help = "Shows history, newest first."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("job", nargs="?")
+        parser.add_argument("--limit", metavar="N", type=lambda text: base.whole_number(text, 10**9), default=20)
+        parser.add_argument("--status", choices=Status.values)
+
+    def handle(self, *, job: str | None, limit: int, status: str | None, json: bool, **_: Any) -> None:
+        runs = self._of(job) if job else Run.objects.order_by("-pk")
+        runs = (runs.filter(status=status) if status else runs).defer("progress", "withheld")[:limit]
+        if json:
+            self._stream(runs.prefetch_related("attempts", "deliveries").iterator(500))
+            return
+        self.print_table(
+            ["Run", "Job", "Period", "Status", "Cost", "Summary"],
+            (
+                [
+                    run.pk,
+                    run.job_name,
+                    run.period,
+                    run.status,
+                    dollars(run.cost_usd) if run.cost_usd else "",
+                    run.summary,
+                ]
+                for run in runs.defer("output").iterator()
+            ),
+        )
+
+    def _of(self, name: str) -> QuerySet[Run]:
+        """History outlives a deleted job."""
+        if not Job.objects.filter(name=name).exists() and (orphans := Run.objects.filter(job_name=name)).exists():
+            return orphans.order_by("-pk")
+        return Run.objects.filter(job_id=base.find_job(name).pk).order_by("-pk")
+
+    def _stream(self, runs: Iterable[Run]) -> None:
+        self.stdout.write("[", ending="")
+        for number, run in enumerate(runs):
+            self.stdout.write("," * bool(number) + base.as_json(run_json(run)), ending="")
+        self.stdout.write("]")

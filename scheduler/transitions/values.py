@@ -1,0 +1,57 @@
+"""What the transitions pass to one another and to workers."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from agents.accounts import Account
+from agents.attempt import Assignment, Result
+from reports.models import Run, Trigger
+from scheduler.policy.retry import Decision
+from scheduler.spec import JobSpec, read_spec
+
+
+@dataclass(slots=True, eq=False)
+class Claim:
+    """A run as it stood when it was claimed. It is good while the row still has `run.fence` and is running."""
+
+    run: Run
+    spec: JobSpec
+    begun: bool = False  # the database knows that its attempt has started
+    account: Account | None = None
+    model: str = ""  # the provider's own name for `run.model`
+    probe: bool = False  # it tests whether a hold can be lifted
+
+    @classmethod
+    def of(cls, run: Run) -> "Claim":
+        return cls(run, read_spec(run.definition.text))
+
+    def assignment(self, now: datetime) -> Assignment:
+        run, ends_at = self.run, now + self.spec.timeout
+        return Assignment(
+            run_id=run.pk,
+            job=run.job_name,
+            period=run.period,
+            since=run.since,
+            zone=self.spec.zone,
+            attempt=run.attempts_made + 1,
+            ends_at=min(ends_at, run.deadline or ends_at).timestamp(),
+            private_network=run.definition.private_network,
+            trial=run.trigger == Trigger.TRIAL,
+        )
+
+
+@dataclass(slots=True)
+class Ending:
+    """How a claim ended."""
+
+    claim: Claim
+    result: Result
+    started_at: datetime
+    finished_at: datetime
+    counts: bool = True  # against the job's attempts
+    decision: Decision | None = None  # set where it was decided before an attempt could start
+
+    def copy(self) -> "Ending":
+        run = Run.__new__(Run)
+        vars(run).update(vars(self.claim.run))  # a fifth of the cost of copy.copy
+        return replace(self, claim=replace(self.claim, run=run))
