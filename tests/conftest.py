@@ -1,0 +1,83 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.product import Product
+from tests.support.servers import NotInstalled, Postgres, Redis, program
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "new_product" in item.fixturenames:
+            item.add_marker("processes")
+
+
+@pytest.fixture(scope="session")
+def require():
+    """`require(name)` gives a program's path. If it is missing, the test is skipped, or fails in CI."""
+
+    def find(name):
+        try:
+            return program(name)
+        except NotInstalled as missing:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(str(missing))
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def new_product(tmp_path_factory):
+    """Makes products whose embedded database is already migrated, which saves seconds for each."""
+    with Product(tmp_path_factory.mktemp("template")) as template:
+        template.cronwise("runs")
+
+    def make(**env):
+        product = Product(tmp_path_factory.mktemp("product"), **env)
+        shutil.copy(template.home / "cronwise.sqlite3", product.home)
+        return product
+
+    return make
+
+
+@pytest.fixture
+def product(new_product):
+    """The command line, on the embedded database and broker. Nothing runs until the test starts it."""
+    with new_product() as product:
+        yield product
+
+
+@pytest.fixture(scope="module")
+def site(new_product):
+    """`cronwise up`, shared by a module's tests."""
+    with new_product() as product:
+        product.up()
+        yield product
+
+
+@pytest.fixture
+def postgres(require):
+    require("postgres")
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def redis(require):
+    require("redis-server")
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture
+def scaled(new_product, postgres, redis):
+    """The command line, on PostgreSQL and Redis."""
+    with new_product(CRONWISE_DATABASE_URL=postgres.url(), CRONWISE_REDIS_URL=redis.url) as product:
+        product.cronwise("migrate")
+        yield product

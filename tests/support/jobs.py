@@ -1,0 +1,67 @@
+"""Drives the transitions in the test's own process, at instants that the test chooses."""
+
+from datetime import UTC, datetime, timedelta
+
+from agents.attempt import Result
+from agents.outcomes import Outcome
+from reports.models import Run
+from scheduler.foreground import see_through
+from scheduler.models import Job
+from scheduler.spec import JobSpec
+from scheduler.transitions import by_hand
+from scheduler.transitions.claiming import claim_due
+from scheduler.transitions.finishing import finish
+from scheduler.transitions.jobs import save_jobs
+from scheduler.transitions.opening import open_due
+from scheduler.transitions.values import Ending
+
+T0 = datetime(2030, 3, 4, 12, 0, 30, tzinfo=UTC)
+
+
+def at(**later):
+    return T0 + timedelta(**later)
+
+
+def make_job(name="job", now=T0, **keys):
+    """By default, a function job that is due every minute."""
+    if not keys.keys() & {"every", "cron", "at"}:
+        keys["cron"] = "* * * * *"
+    if not keys.keys() & {"function", "command", "prompt"}:
+        keys["function"] = "work.nothing"
+    save_jobs({name: JobSpec.model_validate(keys)}, actor="test", private_network=True, now=now)
+    return Job.objects.get(name=name)
+
+
+def tick(now):
+    open_due(now, 1000)
+    open_due(now, 1000, backlog=True)
+
+
+def claim(now, queue="functions", worker="worker", limit=100):
+    """The claims that may start. Those that may not are finished, as a worker would."""
+    claims, refused = claim_due(queue, limit, worker, None, now)
+    if refused:
+        finish(refused, now)
+    return claims
+
+
+def end(claim, now, outcome=Outcome.OK, took=0, **result):
+    """Gives the run as it then stands."""
+    finish([Ending(claim, Result(outcome, **result), now - timedelta(seconds=took), now)], now)
+    return Run.objects.get(pk=claim.run.pk)
+
+
+def attempt(now, outcome=Outcome.OK, queue="functions", **result):
+    """Ticks, claims the one run that is due, and ends its attempt."""
+    tick(now)
+    (only,) = claim(now, queue)
+    return end(only, now, outcome, **result)
+
+
+def history(job):
+    return [(run.status, run.reason) for run in Run.objects.filter(job_id=job.pk).order_by("period", "rerun")]
+
+
+def run_for_real(job):
+    """With real runners and SDKs, by the real clock. It needs `django_db(transaction=True)`."""
+    return see_through(by_hand.run_now(job.pk, datetime.now(UTC)).pk, show=lambda run: None)
