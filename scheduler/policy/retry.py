@@ -137,9 +137,11 @@ def _go(option: Option, situation: Situation, rng: Random) -> Decision:
 
 def _wait_for_account(held: list[Option], situation: Situation) -> Decision | None:
     was_refused = any(each.outcome in ACCOUNT_TROUBLE for each in situation.tried)
-    if was_refused or situation.bounds.deadline is None or situation.slack <= LAST_CALL + 0.001:
+    soonest = (situation.retry_after or timedelta(milliseconds=1)).total_seconds()
+    last_call = situation.slack - LAST_CALL
+    if was_refused or situation.bounds.deadline is None or last_call < soonest:
         return None
-    wait = min(situation.slack - LAST_CALL, *(_floor(option, situation) for option in held))
+    wait = max(soonest, min(last_call, *(_floor(option, situation) for option in held)))
     return Decision(_later(situation, wait), held[0].model, "held", sentences.waiting_for_hold(held[0], wait))
 
 
