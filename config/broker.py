@@ -76,3 +76,7 @@ class Channel(filesystem.Channel):
 
 class Transport(filesystem.Transport):
     Channel = Channel
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+        """A worker sees that it should stop only between waits. Those for replies, of a second, stay whole."""
+        super().drain_events(connection, 0.25 if timeout and timeout > 1 else timeout)

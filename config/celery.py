@@ -40,10 +40,10 @@ if settings.REDIS_URL:
     )
 else:
     app.conf.update(
-        broker_url="filesystem://",
+        broker_url="filesystem://localhost",
         broker_transport="config.broker:Transport",
         broker_transport_options={"control_folder": str(settings.HOME / "broker"), "polling_interval": 0.05},
-        # This transport acknowledges only every two seconds, so a limit would stall it.
+        # This transport acknowledges only between waits, so a limit would stall it.
         worker_prefetch_multiplier=0,
     )
 

@@ -45,10 +45,10 @@ def succeeded(outcome: Outcome, run: Run, took: timedelta, fallback: str) -> str
 
 
 def happened(outcome: Outcome, error: str) -> str:
-    quote = " ".join(error.split())
+    quote = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", error).split())
     quote = quote if len(quote) <= LONGEST_QUOTE else quote[:LONGEST_QUOTE] + "…"
     if cause := CAUSES.get(outcome):
-        return f"{cause[0].upper()}{cause[1:]} ({quote.rstrip('.')})"
+        return f"{cause[0].upper()}{cause[1:]} ({quote.rstrip('.').removeprefix('The provider answered ')})"
     return quote or f"It ended as {outcome}"
 
 

@@ -3,8 +3,9 @@
 import logging
 import time
 from datetime import datetime, timedelta
+from typing import Any
 
-from django.db.models import Max, Min, Q
+from django.db.models import Max, Min, Q, QuerySet
 from django.utils import timezone
 
 from reports.models import Delivery, Run, Status
@@ -13,7 +14,7 @@ from scheduler.models import Job, Presence
 from scheduler.policy.missed import GRACE
 from scheduler.transitions import recovery
 from scheduler.transitions.opening import Opened, open_due
-from scheduler.wake import wake, wake_deliveries
+from scheduler.wake import MOST_NAMES, wake, wake_deliveries
 from scheduler.workers import lifecycle
 from scheduler.workers.database import log_runs
 
@@ -86,23 +87,26 @@ class Ticker:
 
     def _remind(self, now: datetime) -> float:
         waiting = Run.objects.filter(status=Status.WAITING)
-        due, later = Q(not_before__lte=now), Q(not_before__gt=now)
-        queues = list(
-            waiting.values_list("queue").annotate(Max("not_before", filter=due), next=Min("not_before", filter=later))
-        )
-        for queue in self.runs.due({queue: newest for queue, newest, _ in queues if newest}):
+        queues, next_run = _survey(waiting, "queue", now)
+        for queue in self.runs.due(queues):
             if queue in Presence.served_queues(now):
-                wake(queue, list(waiting.filter(due, queue=queue).values_list("job_name", flat=True)[:10]))
+                names = waiting.filter(queue=queue, not_before__lte=now).values_list("job_name", flat=True)
+                wake(queue, list(names[:MOST_NAMES]))
             else:
                 recovery.mark_unserved(queue, now)
-
-        labels = Delivery.objects.filter(not_before__isnull=False).values_list("label")
-        letters = list(labels.annotate(Max("not_before", filter=due), next=Min("not_before", filter=later)))
-        for label in self.deliveries.due({label: newest for label, newest, _ in letters if newest}):
+        labels, next_delivery = _survey(Delivery.objects.filter(not_before__isnull=False), "label", now)
+        for label in self.deliveries.due(labels):
             wake_deliveries(label)
 
-        period = Job.objects.filter(next_due_at__gte=now - GRACE).aggregate(next=Min("next_due_at"))["next"]
-        instants = [at for at in (period, *(at for *_, at in (*queues, *letters))) if at]
-        soonest = min(instants, default=now + timedelta(seconds=LONGEST_SLEEP))
+        next_period = Job.objects.filter(next_due_at__gte=now - GRACE).aggregate(at=Min("next_due_at"))["at"]
+        soonest = min(filter(None, (next_period, next_run, next_delivery, now + timedelta(seconds=LONGEST_SLEEP))))
         # A due job that another beat has locked must not make this one spin.
         return max((soonest - timezone.now()).total_seconds(), 0.02 if soonest < now else 0)
+
+
+def _survey(waiting: QuerySet[Any], group: str, now: datetime) -> tuple[dict[str, datetime], datetime | None]:
+    """When each group's newest due item came due, and when the next item of any group will."""
+    rows = waiting.values_list(group).annotate(
+        newest=Max("not_before", filter=Q(not_before__lte=now)), next=Min("not_before", filter=Q(not_before__gt=now))
+    )
+    return {name: newest for name, newest, _ in rows if newest}, min((at for *_, at in rows if at), default=None)
