@@ -1,5 +1,6 @@
 """What a call costs: by the provider's own `prices`, or else by the list that comes with genai-prices."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import ROUND_CEILING, Decimal
@@ -121,10 +122,9 @@ def _listed(name: str, base_url: str, model: str) -> "tuple[str, ModelInfo] | No
     from genai_prices.data_snapshot import get_snapshot
 
     catalogue = get_snapshot()
-    try:
+    seller = catalogue.find_provider(None, name, None) if name in BUILT_IN else None
+    with suppress(LookupError):
         seller = catalogue.find_provider(None, None, base_url)
-    except LookupError:
-        seller = catalogue.find_provider(None, name, None) if name in BUILT_IN else None
     try:
         maker, info = catalogue.find_provider_model(model, seller, None if seller else "litellm", None)
     except LookupError:

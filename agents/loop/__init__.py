@@ -1,0 +1,81 @@
+"""One attempt of an agent job."""
+
+import asyncio
+
+from agents import prices
+from agents.accounts import BUILT_IN, Account
+from agents.attempt import Purse, Scene
+from agents.checks import requested_schema
+from agents.inputs import gather
+from agents.loop import own_tools
+from agents.loop.conversation import Conversation
+from agents.loop.dialogue import Dialogue
+from agents.loop.meter import Meter
+from agents.notes import Notes
+from agents.outcomes import ACCOUNT_TROUBLE, PROVIDER_BUSY, Failure, Outcome
+from agents.providers import connect, embed
+from agents.providers.base import Json
+from agents.providers.messages import MessagesWire
+from agents.tools import open_tools
+from agents.work import Work
+
+__all__ = ["converse", "embed", "warm_up"]
+
+# Under an alarm these keep their class, because a retry, a fallback or a hold depends on it.
+PROVIDER_FAULTS = PROVIDER_BUSY | ACCOUNT_TROUBLE | {Outcome.MODEL_UNAVAILABLE}
+
+
+def warm_up() -> None:
+    """Does the slow imports now, so that the first attempt need not wait for them. Makes no call."""
+    account = Account("anthropic", BUILT_IN["anthropic"])
+    MessagesWire(account)
+    prices.known(account, Work.model_fields["models"].default[0])
+
+
+async def converse(work: Work, scene: Scene, purse: Purse, account: Account, model: str, progress: str) -> None:
+    """Fills in `scene.result`. Raises Failure unless the attempt succeeds or its inputs settle it."""
+    result = scene.result
+    schema = requested_schema(work.checks) or (work.findings.json_schema() if work.findings else None)
+    if progress:
+        conversation = Conversation.resume(progress, scene)
+        alarm, result.answered_by = conversation.alarm, conversation.answered_by
+        result.transcript.append({"role": "system", "text": f"Resumed after turn {conversation.answers}."})
+    else:
+        gathered = await gather(work.inputs, scene)
+        if gathered.settled:
+            result.outcome = gathered.settled
+            return
+        alarm = gathered.alarm
+    result.error = alarm  # so that it shows even if the attempt is cut short
+    try:
+        if not progress:
+            conversation = await Conversation.open(work, scene, alarm, None if alarm else schema)
+            result.transcript.append({"role": "system", "text": conversation.system})
+            result.transcript.append({"role": "user", "text": conversation.prompt})
+        meter = Meter(work, purse, account, await connect(account, model), conversation, result)
+        await _talk(meter, scene, model, None if alarm else schema)
+    except Failure as failure:
+        if not alarm:
+            raise
+        raise Failure(
+            failure.outcome if failure.outcome in PROVIDER_FAULTS else Outcome.ERROR,
+            f"{alarm} It was not explained. {failure}",
+            retry_after=failure.retry_after,
+            resume_at=failure.resume_at,
+        ) from failure
+    if alarm:
+        raise Failure(Outcome.ERROR, alarm)
+
+
+async def _talk(meter: Meter, scene: Scene, model: str, schema: Json | None) -> None:
+    work = meter.work
+    async with open_tools(work.tools, scene, own_tools.NAMES) as tools:
+        if work.memory:
+            await asyncio.to_thread(lambda: scene.recollection)
+            tools = [*tools, *own_tools.memory_tools(Notes(scene, work.memory_limit))]
+        try:
+            return await Dialogue(meter, scene, model, tools, schema).run()
+        except Failure as error:
+            failure = error
+    # Raised out here, because the task group of an MCP client would wrap it in an ExceptionGroup.
+    raise failure
