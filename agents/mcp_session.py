@@ -126,8 +126,6 @@ class Pipes(Capture):
 @asynccontextmanager
 async def over_stdio(argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> AsyncIterator[Any]:
     """The SDK's own transport would leave the server running if the worker were killed, and reads lines of any size."""
-    deliver, incoming = anyio.create_memory_object_stream[SessionMessage]()
-    outgoing, collect = anyio.create_memory_object_stream[SessionMessage]()
     group, pipes, process = ProcessGroup(), Pipes(), None
 
     async def read() -> None:
@@ -148,6 +146,8 @@ async def over_stdio(argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> 
             lambda: pipes, *argv, env={**bare_environment(), **env}, cwd=cwd, process_group=group.id
         )
         stdin = process.get_pipe_transport(0)
+        deliver, incoming = anyio.create_memory_object_stream[SessionMessage]()
+        outgoing, collect = anyio.create_memory_object_stream[SessionMessage]()
         async with deliver, incoming, outgoing, collect, anyio.create_task_group() as tasks:
             tasks.start_soon(read)
             tasks.start_soon(write, stdin)

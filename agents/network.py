@@ -70,7 +70,7 @@ def _unwrapped(address: Address) -> Address:
 def _is_public(address: Address) -> bool:
     address = _unwrapped(address)
     return address.is_global and not (
-        address.is_multicast or address.is_reserved or getattr(address, "is_site_local", 0)
+        address.is_multicast or address.is_reserved or getattr(address, "is_site_local", False)
     )
 
 

@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 from typing import BinaryIO
 
-OUR_OWN = re.compile(r"cronwise\.sqlite3.*|\w+-(key|password|token)|\.env|broker|demo", re.IGNORECASE)
+OUR_OWN = re.compile(r"cronwise\.sqlite3.*|\w+-(key|password|token)|\.env|watchdog-.*|broker|demo", re.IGNORECASE)
 
 
 def home() -> Path:

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import timedelta
+from datetime import UTC, timedelta
 from typing import Annotated
 
 from pydantic import Field
 
+from agents.attempt import Assignment
 from agents.durations import format_duration
 from agents.paths import locate
 from agents.processes import Capture, run_process
@@ -22,6 +23,11 @@ Secrets = Annotated[
 
 def environment(variables: Mapping[str, str], secrets: Iterable[str]) -> dict[str, str]:
     return {**variables, **{name: secret(name) for name in secrets}}
+
+
+def period_variables(task: Assignment) -> dict[str, str]:
+    period, since = (at.astimezone(UTC).isoformat().replace("+00:00", "Z") for at in (task.period, task.since))
+    return {"CRONWISE_JOB": task.job, "CRONWISE_PERIOD": period, "CRONWISE_SINCE": since}
 
 
 async def run(argv: Sequence[str], capture: Capture, *, env: Mapping[str, str], cwd: str, timeout: timedelta) -> str:

@@ -106,7 +106,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
     def __init__(self) -> None:
         super().__init__(undefined=StrictUndefined, keep_trailing_newline=True, optimized=False, finalize=_printed)
-        filters = {name: self.filters[name] for name in FILTERS.split()} | {
+        filters: dict[str, Any] = {name: self.filters[name] for name in FILTERS.split()} | {
             "format": _format,
             "indent": _indent,
             "join": _join,
@@ -118,17 +118,19 @@ class Sandbox(ImmutableSandboxedEnvironment):
         }
         self.filters = {name: _metered(function) for name, function in filters.items()}
         self.filters |= {"_charged": _charged, "_each": _each}
-        self.tests = {
-            name: _metered(test) for name, test in self.tests.items() if name not in ("odd", "even", "divisibleby")
+        tests: dict[str, Any] = self.tests | {
+            "odd": lambda number: int(number) % 2 == 1,  # Jinja's own would apply % to text, which formats it
+            "even": lambda number: int(number) % 2 == 0,
+            "divisibleby": lambda number, by: int(number) % by == 0,
         }
-        self.tests |= {"odd": lambda number: int(number) % 2 == 1, "even": lambda number: int(number) % 2 == 0}
+        self.tests = {name: _metered(test) for name, test in tests.items()}
         self.globals = {"range": safe_range, "timedelta": timedelta}
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """Data comes first, so that an input named `items` is not taken for a method."""
         return obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(function, Undefined) and function not in self.globals.values():
             name = getattr(function, "__name__", "that")
             if name not in METHODS.split():

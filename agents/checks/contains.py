@@ -17,7 +17,7 @@ class ContainsCheck(Check):
         return [self.contains]
 
     def fault(self, output: Any, scene: Scene) -> str | None:
-        wanted = scene.render(self.contains, inputs=scene.inputs).strip("\r\n")
+        wanted = scene.render(self.contains).strip("\r\n")
         if not wanted:
             return "The text that the output must contain came out empty, so nothing could be checked."
         if output is not None and any(wanted in text for text in (as_text(output), *strings_in(output))):

@@ -51,7 +51,7 @@ class GroundedCheck(Check):
     def _unknown_ids(self, claims: str, sources: str) -> Iterator[str]:
         import regex
 
-        matches = regex.finditer(self.id_pattern or ID, claims, timeout=SECONDS, concurrent=True)
+        matches = list(regex.finditer(self.id_pattern or ID, claims, timeout=SECONDS, concurrent=True))
         tokens = set(re.findall(r"\w+(?:[-.]\w+)*", sources))
         for name in dict.fromkeys(match[0] for match in matches):
             bare = name.removeprefix("#")  # an export has 123 where people write #123

@@ -8,7 +8,6 @@ from pydantic import ByteSize, Field
 from agents.attempt import Scene
 from agents.outcomes import Failure, Outcome
 from agents.schema import Kind, Size
-from agents.templates import vet_template
 from agents.texts import as_text
 
 MaxSize = Annotated[Size, Field(le=100_000_000, description="The most that it may hold. More fails the run.")]
@@ -34,10 +33,6 @@ class Input(Kind):
     def watched(self) -> list[Any]:
         """What its cursor is a position in. When this changes, the input starts afresh."""
         return []
-
-    def vet(self) -> None:
-        for template in self.templates():
-            vet_template(template)
 
 
 def missing(seen: str, retry_after: float | None = None) -> Failure:

@@ -1,6 +1,6 @@
 """A command's output, or its failure."""
 
-from datetime import UTC, timedelta
+from datetime import timedelta
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -33,12 +33,8 @@ class CommandInput(Input):
         return {Privilege.COMMANDS, Privilege.SECRETS} if self.secrets else {Privilege.COMMANDS}
 
     async def read(self, scene: Scene, cursor: Any) -> Reading:
-        task, capture = scene.assignment, Capture(self.max_size)
-        env = programs.environment(self.env, self.secrets) | {
-            "CRONWISE_JOB": task.job,
-            "CRONWISE_PERIOD": task.period.astimezone(UTC).isoformat(),
-            "CRONWISE_SINCE": task.since.astimezone(UTC).isoformat(),
-        }
+        capture = Capture(self.max_size)
+        env = programs.environment(self.env, self.secrets) | programs.period_variables(scene.assignment)
         failed = await programs.run(shell(self.command), capture, env=env, cwd=self.cwd, timeout=self.timeout)
         output, errors = redact(capture.text(1)), redact(capture.text(2))
         if self.only_if_failed:

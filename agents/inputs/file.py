@@ -48,7 +48,6 @@ class FileInput(Input):
         return [self.file]
 
     def vet(self) -> None:
-        super().vet()
         try:
             "a".encode(self.encoding)
         except LookupError:

@@ -69,7 +69,6 @@ class UrlInput(Input):
         import jmespath
         import soupsieve
 
-        super().vet()
         try:
             soupsieve.compile(self.css or "*")
             jmespath.compile(self.json_ or "@")

@@ -4,7 +4,7 @@ import asyncio
 import io
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -31,7 +31,7 @@ class FolderTool(Toolkit):
 
     async def offer(self, scene: Scene) -> list[Tool]:
         folder = await asyncio.to_thread(Folder, locate(self.folder), self.max_size)
-        descriptions = {
+        descriptions: dict[Callable[..., str], str] = {
             folder.read_file: "Reads a text file, from a given line",
             folder.list_folder: "Lists a folder's files and subfolders",
             folder.search_files: "Finds the lines that hold a text, in any case, in all files under a path",

@@ -13,6 +13,7 @@ from agents.attempt import Assignment, Recollection, Scene
 from agents.inputs import gather
 from agents.outcomes import Failure
 from agents.secrets import known_secrets
+from agents.templates import vet_template
 from agents.tools import ToolError, open_tools
 from agents.work import Work
 from tests.support.web import Site
@@ -64,6 +65,8 @@ def saved(**keys):
     work = Work.model_validate_json(json.dumps(Work(prompt="Go.", **keys).as_typed()))
     for kind in (*work.inputs.values(), *work.checks, *work.tools):
         kind.vet()
+        for template in kind.templates():
+            vet_template(template)
     return work
 
 
