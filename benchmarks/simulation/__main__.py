@@ -96,6 +96,7 @@ def draw(results: Results, path: Path) -> None:
     axes.set_ylabel("Missed deadlines, % of runs")
     axes.set_title("A simulation of 90 days: lower is better, and lines are 95% intervals over seeds", loc="left")
     axes.margins(x=0.01, y=0.1)
+    axes.set_ylim(bottom=0)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, ncols=2)
     figure.savefig(path, dpi=130)
