@@ -9,8 +9,9 @@ from django.utils.safestring import SafeString, mark_safe
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
-# Parsing is slow enough that a longer text would hold up a page.
+# Parsing is slow enough that more than this would hold up a page.
 LONGEST = 100_000
+MOST_CELLS = 30_000
 TAGS = {
     *("p", "br", "hr", "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "pre", "code", "em", "strong", "s", "a"),
     *("ul", "ol", "li", "table", "thead", "tbody", "tr", "th", "td"),
@@ -21,11 +22,18 @@ TAGS = {
 def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
-    return MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"]).disable("image")
+    parser = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
+    return parser.disable(["image", "reference"])  # each use of a reference would repeat its whole address
+
+
+def _cells_at_most(text: str) -> int:
+    """A table pads every short row to its full width, so a little text can make a great many cells."""
+    lines = text.replace("\r", "\n").split("\n")
+    return max(line.count("|") for line in lines) * sum(map(bool, lines))
 
 
 def to_html(text: str) -> SafeString:
-    if len(text) > LONGEST:
+    if len(text) > LONGEST or _cells_at_most(text) > MOST_CELLS:
         return format_html("<pre>{}</pre>", text)
     import nh3
 

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from agents.paths import locate
 from agents.schema import Privilege, Text
-from agents.templates import render, vet_template
+from agents.templates import render
 from reports.targets.base import RESULTS, Envelope, Message, Target, Undelivered, When
 
 
@@ -27,9 +27,6 @@ class File(Target):
 
     def templates(self) -> list[str]:
         return [self.file]
-
-    def vet(self) -> None:
-        vet_template(self.file)  # a job's other templates may read its inputs, and this one may not
 
     @property
     def address(self) -> str:

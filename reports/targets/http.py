@@ -48,7 +48,7 @@ def retry_after(response: "httpx2.Response") -> float | None:
 def refusal(response: "httpx2.Response", answer: str, secret: str = "") -> Undelivered:
     said = "Redirects are not followed; name the new address." if response.is_redirect else quote_answer(answer, secret)
     return Undelivered(
-        f"{response.url.host} answered {response.status_code}. {said}".strip(),
+        f"The server answered {response.status_code}. {said}".strip(),
         permanent=is_permanent(response.status_code),
         retry_after=retry_after(response),
     )

@@ -1,0 +1,83 @@
+import socket
+
+import pytest
+
+from reports.incidents import tell_directly
+from reports.models import Delivery
+from tests.support.deliveries import deliver, finished, send_later, targets
+from tests.support.smtp import Smtp, self_signed
+
+pytestmark = [pytest.mark.django_db, pytest.mark.filterwarnings("ignore:Session.login_data")]
+MAIL = {"mail": "ops@example.com"}
+
+
+def test_mail_has_the_text_and_sanitised_html(smtp):
+    text = "**Grüße** <script>x</script> ![](https://example.com/pixel)\n.\nBcc: b@example.com"
+    deliver(finished(text), MAIL)
+    html = smtp.messages[0].get_body("html").get_content()
+    assert smtp.texts[0].splitlines() == text.splitlines()
+    assert "<strong>Grüße</strong>" in html
+    assert "<script" not in html
+    assert "<img" not in html
+    assert smtp.recipients == [["ops@example.com"]]
+
+
+def test_a_greylisted_mail_is_sent_later_under_the_id_of_its_delivery(smtp):
+    smtp.answers.append("451 Try later")
+    delivery = deliver(finished(), MAIL)
+    assert (delivery.state, delivery.error) == ("pending", "The mail server answered 451. Try later")
+    send_later()
+    assert smtp.messages[0]["Message-ID"] == f"<{delivery.key}@example.com>"
+
+
+def test_a_refused_recipient_fails_alone(smtp):
+    smtp.unknown.add("gone@example.com")
+    deliver(finished(), {"mail": "gone@example.com, ops@example.com"})
+    assert dict(Delivery.objects.values_list("destination", "state")) == {
+        "mail gone@example.com": "failed",
+        "mail ops@example.com": "sent",
+    }
+
+
+@pytest.mark.parametrize("title", ["Down\r\nBcc: b@example.com", "=?utf-8?q?Down=0D=0ABcc:_b@example.com?="])
+def test_a_title_cannot_add_a_header(smtp, title):
+    assert tell_directly(targets(MAIL), title, "Details") == []
+    assert "Bcc" not in smtp.messages[0]
+    assert "b@example.com" in smtp.messages[0]["Subject"]
+
+
+@pytest.mark.parametrize("name", ["CRONWISE_SMTP_URL", "CRONWISE_MAIL_FROM"])
+def test_a_missing_setting_is_named(smtp, monkeypatch, name):
+    monkeypatch.delenv(name)
+    delivery = deliver(finished(), MAIL)
+    assert delivery.state == "failed"
+    assert name in delivery.error
+
+
+@pytest.mark.parametrize(("scheme", "option"), [("smtp", "tls_context"), ("smtps", "ssl_context")])
+def test_a_login_goes_only_to_a_server_with_a_trusted_certificate(tmp_path, monkeypatch, scheme, option):
+    with Smtp(login=("me", "p@ssword"), **{option: self_signed(tmp_path / "server.pem")}) as server:
+        monkeypatch.setenv("CRONWISE_MAIL_FROM", "cronwise@example.com")
+        monkeypatch.setenv("CRONWISE_SMTP_URL", f"{scheme}://me:p%40ssword@127.0.0.1:{server.port}")
+        assert "certificate" in deliver(finished(), MAIL).error
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "server.pem"))
+        assert deliver(finished(), MAIL).state == "sent"
+        assert len(server.messages) == 1
+
+
+def test_a_password_goes_without_tls_only_if_the_operator_says_so(monkeypatch):
+    with Smtp(login=("me", "password")) as server:
+        monkeypatch.setenv("CRONWISE_MAIL_FROM", "cronwise@example.com")
+        for scheme, state in (("smtp", "failed"), ("smtp+insecure", "sent")):
+            monkeypatch.setenv("CRONWISE_SMTP_URL", f"{scheme}://me:password@127.0.0.1:{server.port}")
+            assert deliver(finished(), MAIL).state == state
+
+
+def test_a_silent_server_is_left_at_the_time_limit(monkeypatch):
+    monkeypatch.setattr("reports.targets.base.TIME_LIMIT", 0.2)
+    monkeypatch.setattr("reports.targets.mail.SILENCE_LIMIT", 0.4)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("CRONWISE_MAIL_FROM", "cronwise@example.com")
+        monkeypatch.setenv("CRONWISE_SMTP_URL", f"smtp://127.0.0.1:{silent.getsockname()[1]}")
+        delivery = deliver(finished(), MAIL)
+    assert (delivery.state, delivery.error) == ("pending", "No answer came in time.")
