@@ -23,13 +23,17 @@ def problems(spec: JobSpec, providers: Mapping[str, ProviderSpec]) -> Iterator[P
         variables = {"inputs": list(spec.inputs), "last_output": None, "memory": None}
         for key, template in (("prompt", spec.prompt), ("system", spec.system or "")):
             yield from _caught((key,), vet_template, template, variables)
-        for reference in spec.models:
-            yield from _caught(("models",), _vet_model, reference, providers)
+        yield from model_problems(spec, providers)
     for name, source in spec.inputs.items():
         yield from _caught(("inputs", name), vet_kind, source, not spec.label)
     for key in ("checks", "tools", "deliver"):
         for number, kind in enumerate(getattr(spec, key)):
             yield from _caught((key, number), vet_kind, kind, not spec.label)
+
+
+def model_problems(spec: JobSpec, providers: Mapping[str, ProviderSpec]) -> Iterator[Problem]:
+    for reference in spec.models if spec.prompt else ():
+        yield from _caught(("models",), _vet_model, reference, providers)
 
 
 def vet_kind(kind: Kind, functions: bool = True) -> None:

@@ -15,6 +15,7 @@ class Installation(models.Model):
     """A single row."""
 
     data = JsonText(default=dict)
+    applied = JsonText(default=dict, editable=False, help_text="By key, the file that last set it, and a digest.")
 
     class Meta:
         default_permissions = ("view", "change")
@@ -35,6 +36,7 @@ class Installation(models.Model):
 class Provider(models.Model):
     name = models.CharField(max_length=100, unique=True)
     data = JsonText()
+    applied = models.CharField(max_length=64, default="", editable=False, help_text="A digest of a file's version.")
 
     def __str__(self) -> str:
         return self.name

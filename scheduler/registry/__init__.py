@@ -1,0 +1,1 @@
+"""Jobs, providers and settings as a YAML file."""

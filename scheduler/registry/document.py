@@ -1,0 +1,171 @@
+"""Parses YAML into mappings, lists and text that know their lines. No scalar is given a type here."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import yaml
+
+from scheduler.registry.faults import Fault, Refused, Where
+from scheduler.registry.syntax import QUOTE_IT, explain
+
+DEEPEST = 50
+# A value weighs its characters and this much more. Aliases may add weight in proportion to the file.
+VALUE_WEIGHT, FREE_WEIGHT, GROWTH, HEAVIEST = 16, 10_000_000, 50, 400_000_000
+LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
+TEXT_TAG = "tag:yaml.org,2002:str"
+HARMLESS_TAGS = {TEXT_TAG, *(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq"))}
+Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+class Plain(str):
+    """A scalar without quotes."""
+
+    __slots__ = ()
+
+
+class Commented(Plain):
+    """One that a comment follows, which may have been meant as part of it."""
+
+    comment: str
+
+
+class Map(dict[str, Any]):
+    __slots__ = ("lines",)
+    lines: dict[str, int]
+
+
+class Seq(list[Any]):
+    __slots__ = ("lines",)
+    lines: dict[int, int]
+
+
+@dataclass
+class Document:
+    root: Any
+    faults: list[Fault]
+
+    def fault(self, where: Where, message: str) -> None:
+        self.faults.append(Fault(self.line(where), message, where))
+
+    def line(self, where: Where) -> int:
+        """Of that key, or of the nearest one above it that is in the file."""
+        node, line = self.root, 0
+        for part in where:
+            if part not in getattr(node, "lines", ()):
+                break
+            node, line = node[part], node.lines[part]
+        return line
+
+
+def parse(text: str) -> Document:
+    try:
+        return _Builder(text).document()
+    except yaml.YAMLError as error:
+        raise Refused(explain(error, LINE_BREAK.split(text))) from None
+
+
+class _Builder:
+    """Works from the parser's events, so that a limit is met before anything large or deep is built."""
+
+    def __init__(self, text: str) -> None:
+        self.next = Parser(text).get_event
+        self.lines = LINE_BREAK.split(text) if "#" in text else []
+        self.anchors: dict[str, tuple[Any, int, int]] = {}  # the value, its weight and its height
+        self.weight = self.reached = 0
+        self.allowance = min(FREE_WEIGHT + GROWTH * len(text), HEAVIEST)
+        self.faults: list[Fault] = []
+
+    def document(self) -> Document:
+        root = None
+        while not isinstance(event := self.next(), yaml.StreamEndEvent):
+            if isinstance(event, yaml.NodeEvent) and (value := self.value(event, 0)) != "":
+                if root is not None:
+                    self.stop(event, "a second YAML document starts here: remove the '---' above, or use two files")
+                root = value
+        return Document(root, self.faults)
+
+    def value(self, event: Any, depth: int) -> Any:
+        if type(event) is yaml.AliasEvent:
+            return self.alias(event, depth)
+        if event.tag and event.tag not in HARMLESS_TAGS:
+            self.fault(event, f"YAML reads a value that starts with '!' as a tag: {QUOTE_IT}")
+        if not event.anchor:
+            return self.content(event, depth)
+        weight, reached, self.reached = self.weight, self.reached, depth
+        value = self.content(event, depth)
+        self.anchors[event.anchor] = value, self.weight - weight, self.reached - depth
+        self.reached = max(reached, self.reached)
+        return value
+
+    def content(self, event: Any, depth: int) -> Any:
+        self.weight += VALUE_WEIGHT
+        if type(event) is yaml.ScalarEvent:
+            self.weight += len(event.value)
+            return event.value if event.style or event.tag == TEXT_TAG else self.plain(event)
+        self.descend(event, depth + 1)
+        return self.mapping(depth + 1) if type(event) is yaml.MappingStartEvent else self.sequence(depth + 1)
+
+    def plain(self, event: Any) -> Plain:
+        end = event.end_mark
+        after = self.lines[end.line][end.column : end.column + 40] if end.line < len(self.lines) else ""
+        if not after.lstrip().startswith("#"):
+            return Plain(event.value)
+        text = Commented(event.value)
+        text.comment = after
+        return text
+
+    def sequence(self, depth: int) -> Seq:
+        items = Seq()
+        items.lines = {}
+        while type(event := self.next()) is not yaml.SequenceEndEvent:
+            items.lines[len(items)] = event.start_mark.line + 1
+            items.append(self.value(event, depth))
+        return items
+
+    def mapping(self, depth: int) -> Map:
+        pairs, inherited = Map(), list[Any]()
+        pairs.lines = {}
+        while type(event := self.next()) is not yaml.MappingEndEvent:
+            key, value = self.value(event, depth), self.value(self.next(), depth)
+            if not isinstance(key, str):
+                self.stop(event, f"YAML reads a value that starts with '{{' or '[' as a mapping or list: {QUOTE_IT}")
+            if key == "<<" and isinstance(key, Plain):
+                inherited += value if isinstance(value, Seq) else [value]
+                if not all(isinstance(other, Map) for other in (value if isinstance(value, Seq) else [value])):
+                    self.stop(event, "'<<' merges mappings only: write it like '<<: *defaults'")
+            elif key in pairs:
+                self.fault(event, f"duplicate key {key[:100]!r}, also on line {pairs.lines[key]}: remove or rename one")
+            else:
+                pairs[key := str(key)] = value
+                pairs.lines[key] = event.start_mark.line + 1
+        for other in inherited:
+            for key, value in other.items():
+                if key not in pairs:
+                    pairs[key], pairs.lines[key] = value, other.lines[key]
+        return pairs
+
+    def alias(self, event: Any, depth: int) -> Any:
+        if event.anchor not in self.anchors:
+            name = event.anchor[:100]
+            self.stop(
+                event, f"no anchor &{name} is complete above *{name}: define it first or, if it is text, quote it"
+            )
+        value, weight, height = self.anchors[event.anchor]
+        self.descend(event, depth + height)
+        self.weight += weight
+        if self.weight > self.allowance:
+            self.stop(event, f"aliases expand the file past its limit of {self.allowance // 10**6} MB: use fewer")
+        return value
+
+    def descend(self, event: Any, depth: int) -> None:
+        if depth > DEEPEST:
+            self.stop(event, f"this is nested more than the limit of {DEEPEST} levels deep: flatten it")
+        self.reached = max(self.reached, depth)
+
+    def fault(self, event: Any, message: str) -> None:
+        self.faults.append(Fault(event.start_mark.line + 1, message))
+
+    def stop(self, event: Any, message: str) -> NoReturn:
+        self.fault(event, message)
+        raise Refused(self.faults)

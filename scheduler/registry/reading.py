@@ -1,0 +1,93 @@
+"""Turns a registry file into vetted specs, or into the list of all that is wrong with it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from agents.accounts import ProviderSpec
+from agents.outcomes import Failure
+from scheduler import vetting
+from scheduler.models import Provider
+from scheduler.registry.document import Document, Map, Plain, parse
+from scheduler.registry.faults import Fault, Refused
+from scheduler.registry.layout import ANCHORS, FileJob, Shape, registry_shape
+from scheduler.registry.progress import Track, untracked
+from scheduler.registry.scalars import NULLS, Reader, unknown_key
+from scheduler.spec import Name, Settings
+
+T = TypeVar("T")
+MEGABYTES = 64
+
+
+@dataclass
+class Contents:
+    """What could be read. It is fit to apply only if the document has no faults."""
+
+    document: Document
+    providers: dict[str, ProviderSpec] = field(default_factory=dict)
+    jobs: dict[str, FileJob] = field(default_factory=dict)
+    settings: Settings = field(default_factory=Settings)
+
+    def names(self, section: str) -> Mapping[str, Any]:
+        """Those of the faulty entries too."""
+        node = self.document.root.get(section)
+        return node if isinstance(node, Map) else {}
+
+
+def read_registry(text: str, track: Track = untracked) -> Contents:
+    document, sections = parse(text), registry_shape().keys or {}
+    _check_sections(document, tuple(sections))
+    contents, reader = Contents(document), Reader(document)
+
+    for name, provider in _entries(contents, "providers", TypeAdapter(ProviderSpec), untracked):
+        try:
+            vetting.vet_provider(name, provider)
+            contents.providers[name] = provider
+        except ValueError as error:
+            document.fault(("providers", name), str(error))
+
+    providers = Provider.specs() | contents.providers
+    faulty_providers = contents.names("providers").keys() - contents.providers.keys()
+    for name, job in _entries(contents, "jobs", TypeAdapter(FileJob), track):
+        contents.jobs[name] = job
+        for where, problem in vetting.problems(job, providers):
+            if not (faulty_providers and where == ("models",)):
+                document.fault(("jobs", name, *where), problem)
+
+    if node := contents.names("settings"):
+        settings = reader.validate(TypeAdapter(Settings), node, sections["settings"], ("settings",))
+        contents.settings = settings or contents.settings
+    for number, target in enumerate(contents.settings.alerts):
+        try:
+            vetting.vet_kind(target)
+        except (ValueError, Failure) as error:
+            document.fault(("settings", "alerts", number), str(error))
+    return contents
+
+
+def _check_sections(document: Document, sections: tuple[str, ...]) -> None:
+    root = document.root if isinstance(document.root, Map) else {}
+    for key, node in root.items():
+        if key == "reflections":
+            document.fault((key,), "this is a reflections file: use `cronwise import reflections`")
+        elif key not in sections and not key.startswith(ANCHORS):
+            document.fault((key,), f"{unknown_key(key, sections)} (a key that holds anchors starts with {ANCHORS})")
+        elif key == "jobs" and isinstance(node, Plain) and node in NULLS:
+            document.fault((key,), "is empty: indent jobs under it or, to retire all of this file's, write 'jobs: {}'")
+        elif key in sections and not isinstance(node, Map) and not (isinstance(node, Plain) and node in NULLS):
+            document.fault((key,), "must be a mapping: indent 'name:' lines under it, with no '- ' before them")
+    if not root.keys() & sections:
+        cause = "is empty" if document.root is None else "has no jobs, providers or settings"
+        raise Refused(document.faults or [Fault(0, f"{cause}: a registry starts with a line such as 'jobs:'")])
+
+
+def _entries(contents: Contents, section: str, adapter: TypeAdapter[T], track: Track) -> Iterator[tuple[str, T]]:
+    reader, names, text = Reader(contents.document), TypeAdapter(Name), Shape(scalars={"string"})
+    shape = (registry_shape().keys or {})[section].values
+    assert shape
+    for name, node in track(contents.names(section).items(), "Checking"):
+        reader.validate(names, name, text, (section, name))
+        if (entry := reader.validate(adapter, node, shape, (section, name))) is not None:
+            yield name, entry

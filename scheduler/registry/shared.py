@@ -1,0 +1,79 @@
+"""What applying a file does to providers and settings."""
+
+from datetime import datetime
+
+from agents.accounts import ProviderSpec
+from scheduler.models import Installation, Provider
+from scheduler.registry.changes import Action, Change, compare, digest
+from scheduler.spec import Settings
+from scheduler.transitions.retention import close_budget_incidents
+
+
+class ProviderPlan:
+    """A provider that leaves the file stays, since jobs from elsewhere and runs in flight may use it."""
+
+    def __init__(self, wanted: dict[str, ProviderSpec], source: str, force: bool, lock: bool) -> None:
+        rows = Provider.objects.select_for_update() if lock else Provider.objects.all()
+        stored = {provider.name: provider for provider in rows}
+        self.changes: list[Change] = []
+        self.saving: list[Provider] = []
+        for name, spec in wanted.items():
+            row, change = stored.get(name), Change("provider", name, Action.CREATE, None, spec)
+            if row:
+                change.before = row.spec
+                compare(change, stored=digest(row.spec), applied=row.applied, wanted=digest(spec), force=force)
+            self.changes.append(change)
+            if change.action in (Action.CREATE, Action.UPDATE) or (source and row and row.applied != digest(spec)):
+                row = row or Provider(name=name)
+                row.data, row.applied = spec.as_typed(), digest(spec)
+                self.saving.append(row)
+
+    def carry_out(self) -> None:
+        for provider in self.saving:
+            provider.save()
+
+
+class SettingsPlan:
+    """Key by key, so that a file which names only the alerts cannot lift a budget that was set elsewhere."""
+
+    def __init__(self, wanted: Settings, source: str, force: bool, lock: bool) -> None:
+        row = (Installation.objects.select_for_update() if lock else Installation.objects.all()).first()
+        self.row = row or Installation(pk=1)
+        self.stored = self.settings = Settings.model_validate(self.row.data)
+        self.applied: dict[str, dict[str, str]] = dict(self.row.applied)
+        self.changes: list[Change] = []
+        for key in Settings.model_fields:
+            last = self.applied.get(key, {"source": "", "digest": digest(Settings())})
+            named = key in wanted.model_fields_set
+            if not named and not (source and last["source"] == source):
+                continue
+            before, after = _only(key, self.stored), _only(key, wanted)
+            change = Change("setting", key, Action.UNCHANGED, before, after)
+            compare(change, stored=digest(before), applied=last["digest"], wanted=digest(after), force=force)
+            self.changes.append(change)
+            if change.action == Action.UPDATE:
+                self.settings = self.settings.model_copy(update={key: getattr(wanted, key)})
+            if not named:
+                change.notes.append("left the file, so its default applies")
+                del self.applied[key]
+            elif source or change.action == Action.UPDATE:
+                self.applied[key] = {"source": source or last["source"], "digest": digest(after)}
+
+    def carry_out(self) -> None:
+        if (self.settings, self.applied) != (self.stored, self.row.applied):
+            self.row.data, self.row.applied = self.settings.as_typed(), self.applied
+            self.row.save()
+
+
+def reconsider_budgets(changes: list[Change], now: datetime) -> None:
+    for change in changes:
+        if change.action == Action.UPDATE and any(
+            getattr(change.before, key, None) != getattr(change.after, key, None)
+            for key in ("daily_budget_usd", "monthly_budget_usd")
+        ):
+            close_budget_incidents(now, raised=True)
+            return
+
+
+def _only(key: str, settings: Settings) -> Settings:
+    return Settings.model_validate({key: getattr(settings, key)})

@@ -1,0 +1,56 @@
+"""Finds the slip behind a YAML parser's complaint."""
+
+import re
+
+import yaml
+
+from scheduler.registry.faults import Fault
+
+QUOTE_IT = "put the whole value in quotes"
+BARE_CRON = re.compile(r"\s*(?:- +)?(cron|schedule): +([*@][^#]*)")
+CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+PAIR = r"\s*(?:- +)?[\w.-]+: +"
+SLIPS = {
+    r" *\t|[^'\"#]*[:-]\t": "YAML does not allow a tab here: use spaces",
+    r" *[\xa0\u2000-\u200b\u3000]": "this line is indented with a non-breaking or other special space: use plain spaces",
+    r"<{7}|={7}|>{7}": "this is a marker of a merge conflict: resolve the conflict",
+    r"```": "this is a Markdown fence: remove the line",
+    r".*[{\[,:] +[*@][ /a-z].*[}\]]|"
+    + PAIR
+    + r"[*@`%]": f"YAML reserves *, @, ` and % at the start of a value: {QUOTE_IT}",
+    PAIR + r"(\{[{%]|[{\[].*\{\{)": f"YAML reads the template's braces as its own: {QUOTE_IT}",
+    PAIR + r"[|>][-+\d]* *[^-+\d\s#]": "the text of a block starts on the next line: move it there, indented",
+    PAIR
+    + r"(\"[^\"]*\"|'[^']*'|\[.*\]) *[^\s#]": "text follows the closing quote or bracket: write the value as a | block",
+    PAIR + r"[^\s'\"{\[&].*:( |$)": f"YAML reads ': ' inside a value as the start of a mapping: {QUOTE_IT}",
+    r"\s*[\w.-]+:[^\s/]": "a space must follow the colon: add one",
+}
+
+
+def explain(error: yaml.YAMLError, lines: list[str]) -> list[Fault]:
+    if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
+        number = next((number for number, line in enumerate(lines, 1) if CONTROL.search(line)), 0)
+        return [Fault(number, "this line holds a control character, which YAML does not allow: remove it")]
+    at = min(error.problem_mark.line, len(lines) - 1)
+    start = min(error.context_mark.line, at) if error.context_mark else at
+    problem, context = error.problem or "", error.context or ""
+    if BARE_CRON.match(lines[at]):
+        # The parser stops at the first, and whoever wrote one has probably written more.
+        return [
+            Fault(number, f'YAML reserves a leading {bare[2][0]}, so quote it: {bare[1]}: "{bare[2].strip()[:100]}"')
+            for number, line in enumerate(lines[at:], at + 1)
+            if (bare := BARE_CRON.match(line))
+        ]
+    if "escape" in problem or "hexdecimal" in problem:
+        return [Fault(at + 1, "a backslash starts an escape inside double quotes: use single quotes, or double it")]
+    if "quoted scalar" in context:
+        return [Fault(start + 1, "the quote that opens here is never closed: close it")]
+    if "simple key" in context:
+        at = start
+    for pattern, message in SLIPS.items():
+        if re.match(pattern, lines[at][:1000]):
+            return [Fault(at + 1, message)]
+    if "flow" in context:
+        return [Fault(start + 1, "the bracket here is not closed, or a value in it needs quotes or a comma")]
+    fix = "check the indentation, colons and quotes of this line and the one above"
+    return [Fault(at + 1, f"this is not valid YAML ({problem}): {fix}")]
