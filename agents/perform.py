@@ -3,13 +3,10 @@
 import asyncio
 import inspect
 import json
-import os
-import signal
 import sys
 import traceback
 from collections.abc import Awaitable
 from math import isfinite
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic_core import to_json
@@ -23,8 +20,10 @@ from agents.functions import resolve, wants_context
 from agents.inputs import gather
 from agents.loop import converse
 from agents.outcomes import Failure, Outcome
-from agents.processes import Capture, run_process, shell
-from agents.secrets import redact, secret
+from agents.paths import locate
+from agents.processes import Capture, describe_exit, run_process, shell
+from agents.programs import environment, period_variables
+from agents.secrets import redact
 from agents.work import Work
 
 T = TypeVar("T")
@@ -108,16 +107,13 @@ async def _command(work: Work, scene: Scene) -> None:
     assert work.command
     task, result, capture = scene.assignment, scene.result, Capture(LARGEST_OUTPUT)
     env = {
-        **work.env,
-        **{name: secret(name) for name in work.secrets},
-        "CRONWISE_JOB": task.job,
+        **environment(work.env, work.secrets),
+        **period_variables(task),
         "CRONWISE_RUN_ID": str(task.run_id),
         "CRONWISE_ATTEMPT": str(task.attempt),
-        "CRONWISE_PERIOD": task.period.isoformat().replace("+00:00", "Z"),
-        "CRONWISE_SINCE": task.since.isoformat().replace("+00:00", "Z"),
         "CRONWISE_IDEMPOTENCY_KEY": task.idempotency_key,
     }
-    cwd = Path(os.environ["CRONWISE_HOME"], Path(work.cwd or "").expanduser())
+    cwd = locate(work.cwd or ".")
     stdin = work.stdin or (json.dumps(scene.inputs) if scene.inputs else "")
     try:
         finished = await _in_time(run_process(shell(work.command), capture, env=env, cwd=str(cwd), stdin=stdin), scene)
@@ -128,9 +124,8 @@ async def _command(work: Work, scene: Scene) -> None:
         sys.stderr.write(capture.text(2))
     result.exit_status = status = finished.status
     if status:
-        how = f"exited with status {status}" if status > 0 else f"was ended by a signal ({signal.strsignal(-status)})"
         last_words = (finished.stderr or finished.stdout).strip().splitlines()[-1:]
-        raise Failure(Outcome.ERROR, ": ".join([f"The command {how}", *last_words]))
+        raise Failure(Outcome.ERROR, ": ".join([f"The command {describe_exit(status)}", *last_words]))
 
 
 async def _check(work: Work, scene: Scene) -> None:

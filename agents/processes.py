@@ -107,6 +107,10 @@ async def run_process(
     return Finished(transport.get_returncode() or 0, capture.text(1), capture.text(2), bool(capture.dropped[1]))
 
 
+def describe_exit(status: int) -> str:
+    return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+
+
 def shell(command: str | Sequence[str]) -> list[str]:
     """A string goes to the shell, as in cron. A list is run as it is."""
     return ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)

@@ -10,7 +10,7 @@ from pydantic import Field
 from agents.attempt import Assignment
 from agents.durations import format_duration
 from agents.paths import locate
-from agents.processes import Capture, run_process
+from agents.processes import Capture, describe_exit, run_process
 from agents.schema import Identifier, OneOrMore, SecretName, Text
 from agents.secrets import secret
 
@@ -39,4 +39,4 @@ async def run(argv: Sequence[str], capture: Capture, *, env: Mapping[str, str], 
         return f"was stopped after {format_duration(timeout)}"
     except (OSError, ValueError) as error:
         return f"could not be started ({error})"
-    return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}" if status else ""
+    return describe_exit(status) if status else ""

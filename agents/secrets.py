@@ -5,7 +5,7 @@ import os
 import re
 from functools import cache
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from agents.outcomes import Failure, Outcome
 
@@ -32,7 +32,8 @@ def known_secrets() -> tuple[str, ...]:
     """Each value as it is, and as JSON and URLs spell it. Longest first, as one may hold another."""
     values = {value for name, value in os.environ.items() if PRIVATE_NAME.fullmatch(name)}
     values |= {value.removeprefix("Bearer ") for value in values}
-    values |= {urlsplit(os.environ.get(f"CRONWISE_{name}_URL", "")).password or "" for name in ("DATABASE", "REDIS")}
+    addresses = [os.environ.get(f"CRONWISE_{name}_URL", "") for name in ("DATABASE", "REDIS", "SMTP")]
+    values |= {unquote(urlsplit(address).password or "") for address in addresses}
     values = {value for value in values if len(value) >= SHORTEST}
     spellings = {form for value in values for form in (value, json.dumps(value)[1:-1], quote(value, safe=""))}
     return tuple(sorted(spellings, key=len, reverse=True))

@@ -37,7 +37,8 @@ def model_problems(spec: JobSpec, providers: Mapping[str, ProviderSpec]) -> Iter
 
 
 def vet_kind(kind: Kind, functions: bool = True) -> None:
-    kind.vet()
+    if functions or not kind.functions():
+        kind.vet()
     for template in kind.templates():
         vet_template(template)
     for name in kind.functions() if functions else ():

@@ -152,8 +152,10 @@ def _tell(verdict: Verdict) -> None:
     run, spec = verdict.run, verdict.spec
     new: list[Finding] | None = None
     if spec.findings:
-        found = verdict.keepsakes.get("findings") if run.status == Status.SUCCESS else None
-        new = [] if found is None else findings.reconcile(run, found, spec.findings)
+        # An accepted output with no findings in it says nothing about which have been resolved.
+        found = verdict.keepsakes.get("findings")
+        audited = run.status == Status.SUCCESS and (verdict.ending or found is not None)
+        new = findings.reconcile(run, found or [], spec.findings) if audited else []
     holds = Incident.objects.filter(kind=Incident.Kind.HOLD, closed_at=None, subject__in=_providers(spec))
     outbox.announce(
         run,

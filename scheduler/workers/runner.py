@@ -19,7 +19,7 @@ from agents.attempt import Assignment, Result, Scene
 from agents.context import Context
 from agents.outcomes import Outcome
 from agents.perform import perform_code
-from agents.processes import ProcessGroup
+from agents.processes import ProcessGroup, describe_exit
 from agents.secrets import redact
 from scheduler.spec import read_spec
 from scheduler.transitions.values import Claim
@@ -81,12 +81,11 @@ class Runner:
         self.kill()
         self.group.close()
         status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
-        how = f"exited with status {status}" if status >= 0 else f"was ended by a signal ({signal.strsignal(-status)})"
         hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
         self._read_log()
         self.channel.close()
         os.close(self.log_pipe)
-        return self._with_log(Result(Outcome.LOST, error=f"Its process {how}{hint}."))
+        return self._with_log(Result(Outcome.LOST, error=f"Its process {describe_exit(status)}{hint}."))
 
     def _read_log(self) -> None:
         with suppress(BlockingIOError):
