@@ -13,6 +13,12 @@ def home() -> Path:
     return Path(os.environ["CRONWISE_HOME"])
 
 
+def installation_id() -> str:
+    """Marks the processes of commands. The inode tells apart containers that have one path."""
+    folder = home().stat()
+    return f"{folder.st_dev}:{folder.st_ino}:{home()}"
+
+
 def locate(path: str) -> Path:
     """Relative paths start at the data directory."""
     return home() / os.path.expanduser(path)  # noqa: PTH111 (Path.expanduser raises for a name such as ~draft.txt)
