@@ -165,7 +165,7 @@ TEMPLATES: dict[str, Template] = {
             "budget_usd": "0.50",
             "inputs": {
                 "any_failure": {"runs": "1d", "statuses": ["failed"], "limit": 1, "only_if_any": True},
-                "groups": {"function": "cronwise.group_failures"},
+                "groups": {"function": "cronwise.failure_groups"},
             },
             # The model must not make a new fingerprint, which would be a second issue.
             "checks": [{"grounded": ["ids"], "id_pattern": r"\b[0-9a-f]{12,20}\b"}],
@@ -179,7 +179,7 @@ TEMPLATES: dict[str, Template] = {
             "cron": "0 7 * * *",
             "prompt": SYSTEM_DIGEST,
             "budget_usd": "0.25",
-            "inputs": {"day": {"function": "cronwise.roll_up"}},
+            "inputs": {"day": {"function": "cronwise.day_summary"}},
         },
     ),
     "endpoint-check": Template(

@@ -1,0 +1,148 @@
+"""Keeps jobs' notes few and worth reading. A note that goes is shown in the report, so it can be put back."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import Annotated, Any
+
+from django.db import transaction
+from django.utils import timezone
+from pydantic import Field
+
+from agents.context import Context, Partial
+from agents.durations import parse_duration
+from agents.findings import MOST
+from agents.notes import size_of
+from agents.schema import PositiveDuration
+from reports.models import Run
+from scheduler.chores.base import EVERY_PRIVILEGE, MOST_LISTED, Count, Names, Report, Tally, chore, chosen_jobs
+from scheduler.models import Job, Memory
+from scheduler.transitions.notes import change_notes
+from scheduler.transitions.rows import lock_jobs
+
+Share = Annotated[float, Field(gt=0, le=1)]
+NEARLY_FULL = 0.9
+CREDENTIAL = re.compile(r"\b(sk-|gh[pousr]_|github_pat_|xox[a-z]-|AKIA)[\w-]{16}|-----BEGIN [A-Z ]{0,20}PRIVATE KEY")
+LONGEST_REPORT = 400_000
+
+
+@chore(*EVERY_PRIVILEGE, half_life=PositiveDuration, below=Share, keep=Count, jobs=Names)
+def prune_notes(
+    ctx: Context,
+    half_life: str = "30d",
+    below: float = 0.1,
+    keep: int = 5,
+    jobs: tuple[str, ...] = ("*",),
+    dry_run: bool = True,
+) -> Report | Partial:
+    """Forgets the notes whose weight, which halves each half-life since they were written, is below the limit."""
+    forgetter, halving = Forgetter(ctx, dry_run), parse_duration(half_life)
+    for job, notes in _notes_by_job(ctx, jobs):
+        for note in notes[keep:]:
+            if (weight := 0.5 ** (_age(note, job) / halving)) < below:
+                if forgetter.must_stop(note):
+                    return Partial(forgetter.report())
+                forgetter.forget(job, note, weight=round(weight, 3))
+    return forgetter.report()
+
+
+@chore(*EVERY_PRIVILEGE, similarity=Annotated[float, Field(ge=0.5, le=1)], jobs=Names)
+def merge_notes(
+    ctx: Context, similarity: float = 0.95, jobs: tuple[str, ...] = ("*",), dry_run: bool = True
+) -> Report | Partial:
+    """Of a job's notes that mean the same by their embeddings, keeps the newest. Run embed_notes first."""
+    # Between unit vectors, this distance is that cosine, and math.dist is far quicker than a sum in Python.
+    forgetter, furthest = Forgetter(ctx, dry_run), math.sqrt(2 - 2 * similarity) + 1e-6
+    for job, notes in _notes_by_job(ctx, jobs, vectors=True):
+        kept: dict[object, list[tuple[Memory, tuple[float, ...]]]] = defaultdict(list)
+        for note in notes:
+            if not note.embedding:
+                ctx.count("not_embedded")
+                continue
+            if ctx.should_stop:
+                return Partial(forgetter.report())
+            vector = _unit(note.embedding["vector"])
+            # Embeddings hardly tell T-101 from T-102, so notes with different numbers are different.
+            peers = kept[note.embedding["model"], len(vector), *re.findall(r"\d+", f"{note.key} {note.text}")]
+            twin = next((peer for peer, other in peers if math.dist(vector, other) <= furthest), None)
+            if not twin:
+                peers.append((note, vector))
+            elif forgetter.must_stop(note):
+                return Partial(forgetter.report())
+            else:
+                forgetter.forget(job, note, twin, same_as=twin.key)
+    return forgetter.report()
+
+
+@chore(*EVERY_PRIVILEGE, stale_after=PositiveDuration, jobs=Names)
+def audit_notes(ctx: Context, stale_after: str = "90d", jobs: tuple[str, ...] = ("*",)) -> list[dict[str, str]]:
+    """Gives findings for notes that are empty, repeated, stale or like a credential, and for nearly full memory."""
+    found = [
+        {"title": f"{job.name}: {title}", "detail": detail}
+        for job, notes in _notes_by_job(ctx, jobs)
+        for title, detail in _faults(job, notes, parse_duration(stale_after))
+    ]
+    ctx.count("faults", len(found))
+    return found[:MOST]
+
+
+def _faults(job: Job, notes: Sequence[Memory], stale_after: timedelta) -> Iterator[tuple[str, str]]:
+    size, limit = size_of({note.key: note.text for note in notes}), job.spec.memory_limit
+    if size > NEARLY_FULL * limit:
+        yield "its memory is nearly full", f"It holds {size:,} of {limit:,} bytes. Prune it, or raise memory_limit."
+    seen: dict[str, str] = {}
+    for note in notes:
+        words = " ".join(note.text.casefold().split())
+        if CREDENTIAL.search(note.text):
+            yield f"the note {note.key} looks like a credential", "Delete the note, and replace the credential."
+        elif not words:
+            yield f"the note {note.key} is empty", "Delete it."
+        elif seen.setdefault(words, note.key) != note.key:
+            yield f"the note {note.key} repeats another", f"The newer note {seen[words]} says the same."
+        elif _age(note, job) > stale_after:
+            yield f"the note {note.key} is stale", f"It was last written on {note.updated_at:%Y-%m-%d}."
+
+
+def _notes_by_job(ctx: Context, patterns: Sequence[str], vectors: bool = False) -> Iterator[tuple[Job, list[Memory]]]:
+    """Newest first."""
+    chosen, notes = chosen_jobs(patterns), Memory.objects.order_by("-updated_at", "key")
+    for job in Job.objects.filter(pk__in=Memory.objects.values("job")).select_related("definition").order_by("name"):
+        if job.pk in chosen:
+            own = list((notes if vectors else notes.defer("embedding")).filter(job=job))
+            ctx.count("examined", len(own))
+            yield job, own
+
+
+def _age(note: Memory, job: Job) -> timedelta:
+    """Up to the job's last success, since a job that is paused or failing cannot renew its notes."""
+    return max((job.last_success or note.updated_at) - note.updated_at, timedelta())
+
+
+def _unit(vector: list[float]) -> tuple[float, ...]:
+    length = math.hypot(*vector) or math.nan  # a vector of zeros is near nothing
+    return tuple(part / length for part in vector)
+
+
+class Forgetter(Tally):
+    def __init__(self, ctx: Context, dry_run: bool) -> None:
+        super().__init__(ctx, dry_run, "forget", "forgotten")
+
+    def must_stop(self, note: Memory) -> bool:
+        """It forgets no more than its report can show. The next run goes on."""
+        size = sum(len(each["text"].encode()) for each in self.listed) + len(note.text.encode())
+        return self.ctx.should_stop or len(self.listed) == MOST_LISTED or (bool(self.listed) and size > LONGEST_REPORT)
+
+    @transaction.atomic
+    def forget(self, job: Job, note: Memory, *relied_on: Memory, **why: Any) -> None:
+        """Not under a run that may have read the notes, nor once they have changed."""
+        lock_jobs([job.pk])
+        busy = Run.objects.filter(job_id=job.pk, not_before__isnull=False, fence__gt=0).exists()
+        stored = Memory.objects.filter(job=job)
+        if busy or not all(stored.filter(pk=each.pk, text=each.text).exists() for each in (note, *relied_on)):
+            self.ctx.count("in_use")
+            return
+        if not self.dry_run:
+            change_notes(job.pk, {note.key: None}, timezone.now())
+        self.add({"job": job.name, "key": note.key, "text": note.text, **why})
