@@ -1,0 +1,1 @@
+"""Brings in jobs from other schedulers."""
