@@ -1,6 +1,7 @@
 """One attempt of an agent job."""
 
 import asyncio
+from contextlib import suppress
 
 from agents import prices
 from agents.accounts import BUILT_IN, Account
@@ -28,7 +29,8 @@ PROVIDER_FAULTS = PROVIDER_BUSY | ACCOUNT_TROUBLE | {Outcome.MODEL_UNAVAILABLE}
 def warm_up() -> None:
     """Does the slow imports now, so that the first attempt need not wait for them. Makes no call."""
     account = Account("anthropic", BUILT_IN["anthropic"])
-    MessagesWire(account)
+    with suppress(Failure):  # a bad address is reported by the attempts that use it
+        MessagesWire(account)
     prices.known(account, Work.model_fields["models"].default[0])
 
 

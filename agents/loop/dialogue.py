@@ -18,6 +18,8 @@ UNKNOWN_RESULT = (
     "This call was interrupted, and its result is unknown: it may or may not have taken effect. "
     "Find out before you repeat it."
 )
+NO_FORMAT = r"(?i)schema|grammar|output_config|response_format|(structured|json) (output|mode)|output format"
+NO_TOOLS = r"(?i)\btools\b|tool (use|calling|choice requires)|function calling"
 ENDINGS = (own_tools.COULD_NOT, own_tools.NOTHING_TO_REPORT)
 
 
@@ -65,9 +67,9 @@ class Dialogue:
     def _plainer(self, failure: Failure) -> Request | None:
         """The request without an extra that the server objects to, and that the job can do without."""
         if failure.outcome in (Outcome.BAD_REQUEST, Outcome.MODEL_UNAVAILABLE):
-            if self.request.schema and re.search("(?i)schema|format|output_config|grammar", str(failure)):
+            if self.request.schema and re.search(NO_FORMAT, str(failure)):
                 return replace(self.request, schema=None)
-            if self.request.tools and not self.tools and re.search(r"(?i)\btool|function.call", str(failure)):
+            if self.request.tools and not self.tools and re.search(NO_TOOLS, str(failure)):
                 return replace(self.request, tools=[])
         return None
 

@@ -90,41 +90,43 @@ class Meter:
         return tokens + max(size - earlier_size, 0) + TURN_OVERHEAD
 
     async def _allow(self, request: Request, bound: int) -> Allowance:
+        roomy = self._room(bound) >= self.work.max_tokens
+        if roomy and bound < WORTH_COUNTING:
+            return await self._reserve(request, bound)
         most = prices.ceiling(self.account, request.model, bound).cost(self.work.max_tokens)
-        if self._room(bound) >= self.work.max_tokens:
-            if bound < WORTH_COUNTING:
-                return await self._reserve(request, bound, SHORTEST_ANSWER)
-            try:
-                if most <= self.work.budget_usd:
-                    return await self._reserve(request, bound, self.work.max_tokens)
-            except Failure as failure:
-                if failure.outcome is not Outcome.OVER_BUDGET:
-                    raise
+        if roomy and most <= self.work.budget_usd:
+            # Asks for little, because a refusal is final and may alert people, while a count may yet make it fit.
+            reservation = await self.purse.reserve(prices.cost_of(self.account, request.model, 1, 1), most)
+            if reservation.usd == most:
+                return self._allowance(reservation, bound, self.work.max_tokens, self.work.max_tokens)
+            await self.purse.settle(reservation, Decimal(0))
         obstacle = None
         try:
             if counted := await self.wire.count(request):
                 bound = min(bound, int(counted * COUNT_MARGIN) + TURN_OVERHEAD)
-        except Failure as failure:
+        except Failure as failure:  # gateways may lack it
             obstacle = failure if failure.outcome in PROVIDER_BUSY | ACCOUNT_TROUBLE else None
         try:
-            return await self._reserve(request, bound, SHORTEST_ANSWER)
+            return await self._reserve(request, bound)
         except Failure as failure:
             # With a count it might have fitted, so what stopped the count is the cause.
-            raise obstacle or failure from None
+            raise (obstacle if obstacle and failure.outcome is not Outcome.LOST else failure) from None
 
     def _room(self, input_tokens: int) -> int:
         if self.work.max_total_tokens is None:
             return self.work.max_tokens
         return self.work.max_total_tokens - self.conversation.tokens - input_tokens
 
-    async def _reserve(self, request: Request, input_tokens: int, shortest: int) -> Allowance:
+    async def _reserve(self, request: Request, input_tokens: int) -> Allowance:
         wanted = min(self.work.max_tokens, self._room(input_tokens))
-        if wanted < min(shortest, self.work.max_tokens):
+        if wanted < min(SHORTEST_ANSWER, self.work.max_tokens):
             used = f"{self.conversation.tokens:,} are used, and its input may take {input_tokens:,}"
             raise Failure(Outcome.TOKEN_LIMIT, f"The next call could pass max_total_tokens: {used}.")
         ceiling = prices.ceiling(self.account, request.model, input_tokens)
-        reservation = await self.purse.reserve(ceiling.cost(min(shortest, wanted)), ceiling.cost(wanted))
-        max_tokens = ceiling.buys(reservation.usd, wanted)
+        reservation = await self.purse.reserve(ceiling.cost(min(SHORTEST_ANSWER, wanted)), ceiling.cost(wanted))
+        return self._allowance(reservation, input_tokens, wanted, ceiling.buys(reservation.usd, wanted))
+
+    def _allowance(self, reservation: Reservation, input_tokens: int, wanted: int, max_tokens: int) -> Allowance:
         if max_tokens < wanted:
             outcome, cause = Outcome.OVER_BUDGET, "all that the budget could buy"
         elif wanted < self.work.max_tokens:

@@ -1,4 +1,4 @@
-"""Talks to providers. Attempts on one event loop share each account's connections."""
+"""Talks to providers. Attempts on one event loop share each account's client."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Sequence

@@ -1,11 +1,13 @@
 """A connection to one account. Subclasses put requests in their protocol's words."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from agents.accounts import Account
 from agents.classify import classify, connection_failure, error_in, from_exception
@@ -43,10 +45,11 @@ class Wire:
         import httpx2
 
         try:
-            httpx2.URL(account.base_url)
-        except httpx2.InvalidURL as error:
+            _ = httpx2.URL(account.base_url), urlsplit(account.base_url).port
+        except (httpx2.InvalidURL, ValueError) as error:
             raise Failure(Outcome.BAD_REQUEST, f"The base_url of {account.name} is not valid: {error}.") from error
         self.base_url = account.base_url
+        self.turnstile = asyncio.Semaphore(4)
         self.headers = {"content-type": "application/json", "user-agent": "Cronwise", **self.HEADERS}
         if account.key:
             self.headers["authorization"] = f"Bearer {account.key}"
@@ -54,7 +57,8 @@ class Wire:
             verify=tls(),
             follow_redirects=False,
             timeout=httpx2.Timeout(600, connect=15),
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+            # No connection is used twice: one that the server has just closed looks like a call that was billed.
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
             event_hooks={"request": [self._own_headers], "response": [_bound_body]},
         )
         # Without a key, an SDK would look for one in the environment and in the user's files.
@@ -102,6 +106,9 @@ class Wire:
         """Gives the raw response: an SDK's typed events cost several times as much, and hide errors in HTTP 200."""
         import httpx2
 
+        # In a burst, calls would otherwise advance in step, and the first would be sent no sooner than the last.
+        async with self.turnstile:
+            await asyncio.sleep(0)
         try:
             response = await self.sdk.post(path, content=encode(body), cast_to=httpx2.Response, stream=True)
             try:

@@ -1,0 +1,53 @@
+import subprocess
+import sys
+
+import anthropic
+import openai
+import pytest
+
+from agents.scripted import Fill, Say, ScriptedProvider, UseTool
+
+ASK = {"model": "m", "max_tokens": 20, "messages": [{"role": "user", "content": "Hello"}]}
+SCRIPT = [Say("Good morning."), UseTool("look_up", {"ticket": 7}), Fill()]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_anthropic_sdk_reads_a_script_whose_last_reply_repeats(stream):
+    with ScriptedProvider(SCRIPT) as provider, anthropic.Anthropic(base_url=provider.url, api_key="dummy") as client:
+
+        def ask():
+            if not stream:
+                return client.messages.create(**ASK)
+            with client.messages.stream(**ASK) as events:
+                return events.get_final_message()
+
+        said, used, *filled = (ask() for _ in range(4))
+        counted = client.messages.count_tokens(model="m", messages=ASK["messages"])
+    assert (said.content[0].text, used.content[0].input) == ("Good morning.", {"ticket": 7})
+    assert [(each.stop_reason, each.usage.output_tokens) for each in filled] == [("max_tokens", 20)] * 2
+    assert counted.input_tokens == said.usage.input_tokens == provider.calls[0].input_tokens > 0
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_openai_sdk_reads_a_script_that_is_replaced_while_running(stream):
+    with ScriptedProvider() as provider, openai.OpenAI(base_url=provider.url + "/v1", api_key="dummy") as client:
+
+        def ask():
+            if not stream:
+                return client.chat.completions.create(**ASK).choices[0].message
+            with client.chat.completions.stream(**ASK) as events:
+                return events.get_final_completion().choices[0].message
+
+        assert "simulated" in ask().content
+        provider.script = SCRIPT
+        assert ask().content == "Good morning."
+        assert ask().tool_calls[0].function.arguments == '{"ticket": 7}'
+
+
+def test_the_command_prints_its_address_and_serves():
+    with subprocess.Popen([sys.executable, "-m", "agents.scripted"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            with anthropic.Anthropic(base_url=server.stdout.readline().strip(), api_key="dummy") as client:
+                assert "simulated" in client.messages.create(**ASK).content[0].text
+        finally:
+            server.terminate()
