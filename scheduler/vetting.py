@@ -1,6 +1,8 @@
 """The slow checks on a job, made when it is saved, and the permissions that saving it takes."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 
 from agents import prices
@@ -9,10 +11,13 @@ from agents.functions import required_by, resolve, vet_call
 from agents.network import is_private
 from agents.outcomes import Failure
 from agents.schema import Kind, Privilege
-from agents.templates import vet_template
+from agents.templates import is_template, vet_template
 from scheduler.spec import JobSpec
 
 Problem = tuple[tuple[str | int, ...], str]  # where in the spec, and what is wrong
+# A tag whose end is beyond doubt: no brace or percent sign is inside it, and its quotes are closed.
+TAG_BODY = r"""(?:[^"'{}%]|"[^"{}%\\]*+"|'[^'{}%\\]*+')*+"""
+PLAIN_TAG = re.compile(r"(?<!\{)(\{\{" + TAG_BODY + r"\}\}|\{%" + TAG_BODY + r"%\})")
 
 
 def problems(spec: JobSpec, providers: Mapping[str, ProviderSpec]) -> Iterator[Problem]:
@@ -20,9 +25,8 @@ def problems(spec: JobSpec, providers: Mapping[str, ProviderSpec]) -> Iterator[P
     if spec.function and not spec.label:
         yield from _caught(("function",), vet_call, spec.function, spec.params)
     if spec.prompt:
-        variables = {"inputs": list(spec.inputs), "last_output": None, "memory": None}
         for key, template in (("prompt", spec.prompt), ("system", spec.system or "")):
-            yield from _caught((key,), vet_template, template, variables)
+            yield from _caught((key,), _vet_template, template, tuple(spec.inputs))
         yield from model_problems(spec, providers)
     for name, source in spec.inputs.items():
         yield from _caught(("inputs", name), vet_kind, source, not spec.label)
@@ -40,7 +44,7 @@ def vet_kind(kind: Kind, functions: bool = True) -> None:
     if functions or not kind.functions():
         kind.vet()
     for template in kind.templates():
-        vet_template(template)
+        _vet_template(template)
     for name in kind.functions() if functions else ():
         resolve(name)
 
@@ -75,6 +79,24 @@ def privileges(spec: JobSpec) -> set[Privilege]:
     if any(is_private(address) for kind in spec.kinds() for address in kind.addresses()):
         needed.add(Privilege.PRIVATE_NETWORK)
     return needed
+
+
+def _vet_template(template: str, inputs: tuple[str, ...] | None = None) -> None:
+    """Compiling takes a millisecond, and many jobs differ only in the prose between the same tags."""
+    pieces = PLAIN_TAG.split(template)
+    doubtful = any(map(is_template, pieces[::2])) or _template_problem(" ".join(pieces[1::2]), inputs)
+    if doubtful and (problem := _template_problem(template, inputs)):
+        raise ValueError(problem)
+
+
+@lru_cache(maxsize=1024)
+def _template_problem(template: str, inputs: tuple[str, ...] | None) -> str:
+    """A prompt has inputs, even if they are none, and further variables with them."""
+    try:
+        vet_template(template, {} if inputs is None else {"inputs": inputs, "last_output": None, "memory": None})
+    except ValueError as error:
+        return str(error)
+    return ""
 
 
 def _vet_model(reference: str, providers: Mapping[str, ProviderSpec]) -> None:
