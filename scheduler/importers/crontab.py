@@ -8,7 +8,6 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import Any
 
 from reports.targets.mail import MAILBOX
 from scheduler.importers.base import Candidate, job_name
@@ -28,6 +27,7 @@ MOST_VARIABLES, LONGEST_LINE = 100, 10_000
 LIKE_CRON = {"timeout": "1d", "missed": "skip", "dead_letter": {"after": 1_000_000}}
 ADVICE = (
     "cron has no time limit; these jobs have timeout: 1d, and skip a start while their last run is still going.",
+    "Their PATH is cron's, /usr/bin:/bin, unless the crontab sets it.",
     "cron still runs each line until you remove it from the crontab.",
 )
 
@@ -99,7 +99,7 @@ class Crontab:
             candidate.notes.append(r"As in cron, what follows % is standard input. A percent sign is written \%.")
         if user != getpass.getuser():
             job["label"] = re.sub(r"[^A-Za-z0-9_-]", "-", user).strip("_-")
-            candidate.notes.append(f"It runs as {user}: start `cronwise worker --label {job['label']}` as that user.")
+            candidate.notes.append(f"It needs a worker that runs as {user}, with CRONWISE_LABELS={job['label']}.")
         self._mail(candidate)
         command = self._command(candidate, command, number)
         if mentions_secret(command) or mentions_secret(stdin):
@@ -146,7 +146,7 @@ class Crontab:
             quoted = any(command.count(quote, 0, found.start()) % 2 for quote in "'\"")
             return f'{name}="${as_secret(name, value, number)}"' if is_secret(name, value) and not quoted else found[0]
 
-        env: dict[str, Any] = {}
+        env: dict[str, str] = {}
         exports = ""
         for name, value in self.variables.items():
             if name in CRONS_OWN:

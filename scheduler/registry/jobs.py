@@ -5,6 +5,7 @@ from datetime import datetime
 
 from django.db import connection
 
+from reports.models import Definition
 from scheduler.models import Job, State
 from scheduler.registry.changes import Action, Change, compare, digest
 from scheduler.registry.layout import FileJob
@@ -68,12 +69,17 @@ class JobPlan:
             jobs = jobs.select_for_update(no_key=True)
         for batch in batches(ids):
             # Not a join: one that has waited for a lock would drop a row whose definition changed meanwhile.
-            yield from jobs.filter(pk__in=batch).prefetch_related("definition")
+            rows = list(jobs.filter(pk__in=batch))
+            definitions = Definition.objects.in_bulk({job.definition_id for job in rows})
+            for job in rows:
+                job.definition = definitions[job.definition_id]
+                yield job
 
     def _present(self, job: Job, spec: FileJob) -> Change:
         applied, wanted = job.applied.removesuffix(PAUSED), self.digests[job.name]
-        change = Change("job", job.name, Action.UNCHANGED, job.spec, spec)
-        compare(change, stored=digest(job.spec), applied=applied, wanted=wanted, force=self.force)
+        stored = job.spec
+        change = Change("job", job.name, Action.UNCHANGED, stored, spec)
+        compare(change, stored=digest(stored), applied=applied, wanted=wanted, force=self.force)
         if job.state == State.RETIRED:
             self._revive(job, change, file_changed=wanted != applied)
         if change.action in (Action.UPDATE, Action.REVIVE):

@@ -56,11 +56,9 @@ def _entry(part: Part) -> Part:
 def _default(value: Any) -> str:
     if value in (None, "", []):
         return ""
-    return (
-        ", ".join(map(_default, value))
-        if isinstance(value, list)
-        else f"`{str(value).lower() if isinstance(value, bool) else value}`"
-    )
+    if isinstance(value, list):
+        return ", ".join(map(_default, value))
+    return f"`{str(value).lower() if isinstance(value, bool) else value}`"
 
 
 def _type(part: Part, definitions: Part) -> str:

@@ -14,11 +14,10 @@ ALSO = {
     "string": {"type": ["number", "boolean"]},
     "integer": {"type": "string", "pattern": r"^\s*[-+]?[0-9_]+(\.0*)?\s*$"},
     "number": {"type": "string"},
-    "boolean": {
-        "enum": [0, 1, "0", "1"]
-        + [spell(w) for w in "true false yes no on off y n t f".split() for spell in (str, str.title, str.upper)]
-    },
+    "boolean": {"$ref": "#/$defs/Switch"},
 }
+SWITCHES = ("true", "false", "yes", "no", "on", "off", "y", "n", "t", "f")
+SWITCH = {"enum": [0, 1, "0", "1", *(spell(word) for word in SWITCHES for spell in (str, str.title, str.upper))]}
 ONE_OF = (("every", "cron", "at"), ("function", "command", "prompt"))
 
 
@@ -45,13 +44,14 @@ def editor_schema() -> dict[str, Any]:
     definitions["FileJob"]["allOf"] = [
         {"oneOf": [{"required": [key], "properties": {key: {"not": NULL}}} for key in keys]} for keys in ONE_OF
     ]
+    definitions["FileInput"]["properties"]["fresh"]["anyOf"].append({"enum": [True, False, "true", "false"]})
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **_loosen(schema),
         "title": "Cronwise registry",
         "patternProperties": {f"^{ANCHORS}": {}},
         "anyOf": [{"required": [key]} for key in schema["properties"]],
-        "$defs": definitions,
+        "$defs": definitions | {"Switch": SWITCH},
     }
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 BARE = re.compile(r"[^\W\d][^#]*|/[^#]*|(\d+[a-z]{1,2})+")
-RESERVED = re.compile(r"(?i:true|false|null|yes|no|on|off|y|n)|0[xob].*|.*(: .*|[: ])|.*\de\d.*")
+RESERVED = re.compile(r"(?i:true|false|null|yes|no|on|off|y|n)|0[xob].*|.*(: .*|[: ])")
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 BLOCKS = {"prompt", "system"}
 
