@@ -2,12 +2,16 @@
 
 import getpass
 import hashlib
+import os
 import pwd
 import re
 import shutil
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePosixPath
+
+import psutil
+from tzlocal import get_localzone_name
 
 from reports.targets.mail import MAILBOX
 from scheduler.importers.base import Candidate, job_name
@@ -32,10 +36,20 @@ ADVICE = (
 )
 
 
+def machine_zone() -> str:
+    """Django overwrites TZ, so this asks with the value that the process started with."""
+    ours = os.environ.get("TZ", "UTC")
+    os.environ["TZ"] = psutil.Process().environ().get("TZ", "")
+    try:
+        return get_localzone_name() or "UTC"
+    finally:
+        os.environ["TZ"] = ours
+
+
 class Crontab:
     def __init__(self, *, system: bool, zone: str) -> None:
         self.system, self.zone = system, zone
-        self.variables = {"SHELL": "/bin/sh", "PATH": "/usr/bin:/bin"}
+        self.variables = {"SHELL": "/bin/sh", "PATH": "/usr/bin:/bin", "TZ": zone}
         self.set_on: dict[str, int] = {}
         self.secrets: dict[tuple[str, str], str] = {}  # by variable and value
         self.uses: Counter[str] = Counter()

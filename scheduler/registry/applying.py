@@ -1,6 +1,6 @@
 """Applies a registry file: all of it, or nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 
 from django.db import transaction
@@ -62,8 +62,8 @@ def _check_against_stored(contents: Contents, jobs: JobPlan, providers: Provider
                     document.fault(("providers",), f"this would break the job {name}: {problem}")
 
 
-def _check_dependencies(contents: Contents, incoming: dict[str, JobSpec], leaving: set[str]) -> None:
-    specs = {name: spec for name, spec in _stored_with("job") if name not in leaving} | incoming
+def _check_dependencies(contents: Contents, incoming: Mapping[str, JobSpec], leaving: set[str]) -> None:
+    specs = {name: spec for name, spec in _stored_with("job") if name not in leaving} | dict(incoming)
     awaits = {name: awaited for name, spec in specs.items() if (awaited := vetting.awaited_jobs(spec))}
     if not awaits:
         return

@@ -7,9 +7,8 @@ from typing import Any, NoReturn
 import yaml
 
 from scheduler.registry.faults import Fault, Refused, Where
-from scheduler.registry.syntax import QUOTE_IT, explain
+from scheduler.registry.syntax import DEEPEST, QUOTE_IT, TOO_DEEP, explain
 
-DEEPEST = 50
 # A value weighs its characters and this much more. Aliases may add weight in proportion to the file.
 VALUE_WEIGHT, FREE_WEIGHT, GROWTH, HEAVIEST = 16, 10_000_000, 50, 400_000_000
 LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
@@ -160,7 +159,7 @@ class _Builder:
 
     def descend(self, event: Any, depth: int) -> None:
         if depth > DEEPEST:
-            self.stop(event, f"this is nested more than the limit of {DEEPEST} levels deep: flatten it")
+            self.stop(event, TOO_DEEP)
         self.reached = max(self.reached, depth)
 
     def fault(self, event: Any, message: str) -> None:

@@ -57,8 +57,10 @@ class Refused(Exception):
     """A file that cannot be used. A fault in an anchor is listed once, however many jobs inherit it."""
 
     def __init__(self, faults: Iterable[Fault]) -> None:
-        distinct = {(fault.line, fault.message, fault.where[2:]): fault for fault in reversed(list(faults))}
-        self.faults = sorted(reversed(distinct.values()), key=lambda fault: fault.line)
+        distinct: dict[object, Fault] = {}
+        for fault in faults:
+            distinct.setdefault((fault.line, fault.message, fault.where[2:]), fault)
+        self.faults = sorted(distinct.values(), key=lambda fault: fault.line)
 
     def describe(self, file: str) -> str:
         return "\n".join(f"{file}{f', line {fault.line}' if fault.line else ''}: {fault}" for fault in self.faults)

@@ -10,9 +10,9 @@ HEAD = """# Keys
 
 Every key of a [registry file](registry.md). `cronwise schema --markdown` prints this page.
 
-A *duration* is written like `90s`, `5m`, `1h30m` or `1d`, a *size* like `8000`, `500KB` or `2MiB`, and an *amount* is in
-US dollars. A *secret* is a name such as `TOKEN`, whose value is in `CRONWISE_SECRET_TOKEN`. Relative paths start at the
-data directory.
+A *duration* is written like `90s`, `5m`, `1h30m` or `1d`, a *size* like `8000`, `500KB` or `2MiB`, and an *amount* is
+in US dollars. A *secret* is a name such as `TOKEN`, whose value is in `CRONWISE_SECRET_TOKEN`. Relative paths start at
+the data directory.
 """
 FAMILIES = {"inputs": "Input", "checks": "Check", "tools": "Tool", "deliver": "Target"}
 WORDS = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}

@@ -6,13 +6,15 @@ import yaml
 
 from scheduler.registry.faults import Fault
 
+DEEPEST = 50
+TOO_DEEP = f"this is nested more than the limit of {DEEPEST} levels deep: flatten it"
 QUOTE_IT = "put the whole value in quotes"
 BARE_CRON = re.compile(r"\s*(?:- +)?(cron|schedule): +([*@][^#]*)")
 CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 PAIR = r"\s*(?:- +)?[\w.-]+: +"
 SLIPS = {
     r" *\t|[^'\"#]*[:-]\t": "YAML does not allow a tab here: use spaces",
-    r" *[\xa0\u2000-\u200b\u3000]": "this line is indented with a non-breaking or other special space: use plain spaces",
+    r" *[\xa0\u2000-\u200b\u3000]": "this line is indented with a non-breaking or other odd space: use plain spaces",
     r"<{7}|={7}|>{7}": "this is a marker of a merge conflict: resolve the conflict",
     r"```": "this is a Markdown fence: remove the line",
     r".*[{\[,:] +[*@][ /a-z].*[}\]]|"
@@ -41,6 +43,8 @@ def explain(error: yaml.YAMLError, lines: list[str]) -> list[Fault]:
             for number, line in enumerate(lines[at:], at + 1)
             if (bare := BARE_CRON.match(line))
         ]
+    if "nesting" in problem:  # libyaml looks ahead, and may meet its own limit first
+        return [Fault(at + 1, TOO_DEEP)]
     if "escape" in problem or "hexdecimal" in problem:
         return [Fault(at + 1, "a backslash starts an escape inside double quotes: use single quotes, or double it")]
     if "quoted scalar" in context:

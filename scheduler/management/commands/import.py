@@ -5,7 +5,6 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 from django.utils import timezone
-from tzlocal import get_localzone_name
 
 from scheduler.importers import beat, crontab, reflections
 from scheduler.importers.base import MEGABYTES, Candidate, bring_in
@@ -66,7 +65,7 @@ def _read(
     path = Path(file).absolute()
     system = system or path == Path("/etc/crontab") or path.parent == Path("/etc/cron.d")
     try:
-        zone = str(parse_zone(tz or get_localzone_name() or "UTC"))
+        zone = str(parse_zone(tz or crontab.machine_zone()))
     except (ValueError, LookupError) as error:
         raise base.BadInput(
             f"--tz: {error}" if tz else f"This machine's zone is unclear, so give --tz: {error}"

@@ -1,0 +1,1 @@
+from tests.support.registry import write  # noqa: F401

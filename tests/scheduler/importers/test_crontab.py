@@ -1,0 +1,140 @@
+import getpass
+import re
+from pathlib import Path
+
+import pytest
+
+from reports.models import Definition
+from scheduler.models import Job
+from tests.support.jobs import run_for_real
+from tests.support.registry import cronwise
+
+
+@pytest.fixture
+def bring(write):
+    return lambda text, *options: cronwise("import", "crontab", write(text, "crontab"), "--json", *options).json
+
+
+def specs(report):
+    return [Job.objects.get(name=job["name"]).spec for job in report["imported"]]
+
+
+def test_lines_become_paused_jobs_with_the_settings_above_them(bring):
+    first, second, third = specs(
+        bring(
+            """
+            # Stock text
+            # m h  dom mon dow   command
+            09,39 *\t* * *\t/usr/lib/php/sessionclean # not a description
+            MAILTO = "ops@example.com, root"
+            CRON_TZ=Asia/Tokyo
+            SHELL=/bin/bash
+            HOME=/srv
+            GREETING=' hi $USER # there '
+            # Weekly report,
+            # for the board
+            30 7 * * 4 cd /srv && python3 report.py
+            MAILTO=""
+            @daily backup
+            """,
+            "--tz=Europe/Berlin",
+        )
+    )
+    assert set(Job.objects.values_list("state", flat=True)) == {"paused"}
+    assert (first.cron, first.description, first.cwd) == ("09,39 * * * *; tz=Europe/Berlin", "", "~")
+    assert first.command == "/usr/lib/php/sessionclean # not a description"
+    assert first.env == {"SHELL": "/bin/sh", "PATH": "/usr/bin:/bin", "TZ": "Europe/Berlin"}
+    assert (second.cron, second.description) == ("30 7 * * 4; tz=Asia/Tokyo", "Weekly report, for the board")
+    assert second.command == ("/bin/bash", "-c", "cd /srv && python3 report.py")
+    assert (second.cwd, second.env["GREETING"]) == ("/srv", " hi $USER # there ")
+    assert (first.deliver, second.deliver[0].mail, third.deliver) == ((), ("ops@example.com",), ())
+
+
+def test_the_machines_zone_is_the_default(product):
+    product.env["TZ"] = "America/New_York"
+    done = product.cronwise("import", "crontab", "-", stdin="0 6 * * * ls")
+    assert "cron: 0 6 * * *; tz=America/New_York" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("typed", "command", "stdin"),
+    [
+        (r"date +\%F", "date +%F", None),
+        (r"cat%one%100\% two", "cat", "one\n100% two\n"),
+        ("echo 'a%b'", "echo 'a", "b'\n"),
+        (r"printf a\\%b", r"printf a\\", "b\n"),
+        (r"grep '\d'", r"grep '\d'", None),
+    ],
+)
+def test_percent_signs_mean_what_they_do_in_cron(bring, typed, command, stdin):
+    (spec,) = specs(bring(f"* * * * * {typed}"))
+    assert (spec.command, spec.stdin) == (command, stdin)
+
+
+def test_importing_again_adds_nothing_even_if_lines_have_moved(bring):
+    assert len(bring("0 1 * * * ls\n0 1 * * * ls\n0 2 * * * ls\n")["imported"]) == 3
+    again = bring("# new\n0  2 * * * ls\r\n0 1 * * * ls\r\n")
+    assert [("already exists" in line["reason"]) for line in again["left_out"]] == [True, True]
+    assert Job.objects.count() == 3
+
+
+def test_a_dry_run_adds_nothing(bring):
+    assert len(bring("@daily ls", "--dry-run")["imported"]) == 1
+    assert not Job.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("@reboot start", "@reboot"),
+        ("61 * * * * ls", "not a valid minute"),
+        ("0 0 30 2 * ls", "never run"),
+        ("0 0 * * * * ls", "more than five"),
+        ("0 0 * * *", "neither"),
+        ("export A=b", "neither"),
+        ("#0 5 * * 1 tar czf x", "commented out"),
+        ("RANDOM_DELAY=5", "jitter"),
+        ("0 0 * * * root ls", "--system"),
+        ("0 0 * * * mysqldump -uroot -phunter2 shop", "secret"),
+        ("0 0 * * * curl -H 'Authorization: Bearer abcdefgh1' localhost", "secret"),
+        ("0 0 * * * psql postgres://me:hunter2@db/shop", "secret"),
+    ],
+)
+def test_a_line_that_is_left_out_is_listed_with_its_reason(bring, line, reason):
+    report = bring(f"@daily ls\n{line}\n")
+    (left_out,) = report["left_out"]
+    assert (left_out["origin"], len(report["imported"])) == ("line 2", 1)
+    assert reason in left_out["reason"]
+
+
+def test_another_users_line_waits_for_that_users_worker(bring):
+    mine, theirs = specs(bring(f"@daily {getpass.getuser()} ls\n@daily web-app ls -l\n", "--system"))
+    assert (mine.label, mine.command, theirs.label, theirs.command) == (None, "ls", "web-app", "ls -l")
+
+
+@pytest.mark.django_db(transaction=True)
+def test_secrets_stay_out_of_the_database_and_still_reach_the_command(bring, monkeypatch):
+    report = bring("""
+        KEY_FILE=/etc/key
+        API_TOKEN=hunter1
+        API_TOKEN=hunter2
+        db_url=postgres://me:hunter3@db/shop
+        # was: PASSWORD=hunter4
+        @daily PGPASSWORD='hunter5' printenv KEY_FILE API_TOKEN db_url PGPASSWORD
+        """)
+    (job,) = report["imported"]
+    assert "hunter" not in f"{report} {Definition.objects.get().text}"
+    for number, name in enumerate(re.findall(r"CRONWISE_SECRET_\w+", " ".join(job["notes"]))):
+        monkeypatch.setenv(name, str(number))
+    assert run_for_real(Job.objects.get()).output.split() == ["/etc/key", "0", "1", "2"]
+
+
+def test_a_variable_with_two_secret_values_gets_two_secrets(bring):
+    first, second = specs(bring("TOKEN=one\n@daily a\nTOKEN=two\n@daily b\n"))
+    assert (first.secrets, second.secrets, second.command) == (("TOKEN",), ("TOKEN_2",), 'export TOKEN="$TOKEN_2"; b')
+
+
+def test_the_manuals_example_prints_what_the_manual_shows(write):
+    manual = (Path(__file__).parents[3] / "docs" / "importing.md").read_text()
+    crontab, shown = (re.search(rf"```{kind}\n(.*?)```", manual, re.S)[1] for kind in ("crontab", "text"))
+    assert cronwise("import", "crontab", write(crontab), "--tz", "Europe/Berlin").out == shown
