@@ -122,6 +122,8 @@ def vet_call(name: str, params: Mapping[str, Any]) -> None:
     try:
         function = resolve(name)
         _signature(function).bind(**params, **({"ctx": None} if wants_context(function) else {}))
+        if vet_params := getattr(function, "vet_params", None):  # the built-in chores check values too
+            vet_params(params)
     except Failure as failure:
         raise ValueError(str(failure)) from None
     except TypeError as error:

@@ -20,7 +20,7 @@ from agents.functions import resolve, wants_context
 from agents.inputs import gather
 from agents.loop import converse
 from agents.outcomes import Failure, Outcome
-from agents.paths import locate
+from agents.paths import installation_id, locate
 from agents.processes import Capture, describe_exit, run_process, shell
 from agents.programs import environment, period_variables
 from agents.secrets import redact
@@ -109,6 +109,7 @@ async def _command(work: Work, scene: Scene) -> None:
     env = {
         **environment(work.env, work.secrets),
         **period_variables(task),
+        "CRONWISE_INSTALLATION": installation_id(),
         "CRONWISE_RUN_ID": str(task.run_id),
         "CRONWISE_ATTEMPT": str(task.attempt),
         "CRONWISE_IDEMPOTENCY_KEY": task.idempotency_key,
@@ -141,11 +142,14 @@ async def _check(work: Work, scene: Scene) -> None:
 
 
 def _record(error: BaseException, result: Result) -> None:
+    alarm = result.error  # a watched command's failure, which stays the first thing said
     if isinstance(error, Failure):
         result.fail(error)
-        return
-    result.fail(from_exception(error) or Failure(Outcome.ERROR, traceback.format_exception_only(error)[-1].strip()))
-    result.log = "".join(traceback.format_exception(error))[-20_000:]
+    else:
+        result.fail(from_exception(error) or Failure(Outcome.ERROR, traceback.format_exception_only(error)[-1].strip()))
+        result.log = "".join(traceback.format_exception(error))[-20_000:]
+    if not result.error.startswith(alarm):
+        result.error = f"{alarm} {result.error}"
 
 
 def _cleaned(result: Result) -> Result:
