@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import nullcontext, suppress
 
 from config import home
 
@@ -28,6 +29,7 @@ Watch
   lift PROVIDER    Lift a hold on a provider
   doctor           Check the database, broker, workers, keys and prices
   watchdog         Check health from outside Celery, and alert
+  alive ROLE       For a container's health check
 
 Django's own commands, such as changepassword, work too.
 """
@@ -68,7 +70,7 @@ def _run(command: str, needs_database: bool) -> None:
     import django
     from django.core.exceptions import ImproperlyConfigured
     from django.core.management import execute_from_command_line, get_commands
-    from django.db import OperationalError, ProgrammingError
+    from django.db import DatabaseError, OperationalError, ProgrammingError
 
     from config import database
 
@@ -80,7 +82,9 @@ def _run(command: str, needs_database: bool) -> None:
         _stop(2, f"There is no command {command!r}. See cronwise --help.")
     try:
         if needs_database or command == "migrate":
-            database.prepare_embedded()
+            # The doctor reports a broken database itself.
+            with suppress(DatabaseError, OSError) if command == "doctor" else nullcontext():
+                database.prepare_embedded()
         execute_from_command_line(["cronwise", *sys.argv[1:]])
     except OperationalError as error:
         _stop(1, f"The database does not answer: {error}")

@@ -1,9 +1,10 @@
 from django.contrib import admin
-from django.urls import path, re_path
+from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
 from config import flower
 from scheduler.healthz import healthz
+from scheduler.metrics import metrics
 
 admin.autodiscover()
 
@@ -11,5 +12,7 @@ urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("admin/", admin.site.urls),
     path("healthz", healthz),
+    path("metrics", metrics),
+    path("api/", include("scheduler.api")),
     re_path(rf"^{flower.PREFIX}/", flower.proxy, name="flower"),
 ]

@@ -47,7 +47,7 @@ class Mail(Target):
         return [self.model_copy(update={"mail": (recipient,)}) for recipient in self.mail]
 
     async def send(self, message: Message, envelope: Envelope) -> str:
-        server, letter = _server(), self._letter(message, envelope.key)
+        server, letter = mail_server(), self._letter(message, envelope.key)
         host = server.hostname or ""
         # The operator names this server, not the job, so it may be private.
         found = await network.vet_host(host, server.port, named=[host], private_network=True)
@@ -57,14 +57,10 @@ class Mail(Target):
     def _letter(self, message: Message, key: str) -> "EmailMessage":
         from email import policy
         from email.message import EmailMessage
-        from email.utils import parseaddr
 
         from reports.markdown import to_html
 
-        sender = os.environ.get("CRONWISE_MAIL_FROM", "").strip()
-        mailbox = parseaddr(sender)[1]
-        if not (sender.isprintable() and MAILBOX.fullmatch(mailbox)):
-            raise Undelivered("Set CRONWISE_MAIL_FROM on the worker to the sender's address.", permanent=True)
+        sender, mailbox = mail_sender()
         letter = EmailMessage(policy.SMTP.clone(cte_type="7bit", max_line_length=200))
         letter["From"], letter["To"], letter["Date"] = sender, ", ".join(self.mail), message.arose_at
         # An encoded word could hide a line break.
@@ -78,7 +74,18 @@ class Mail(Target):
         return letter
 
 
-def _server() -> SplitResult:
+def mail_sender() -> tuple[str, str]:
+    """As the From header has it, and its bare address."""
+    from email.utils import parseaddr
+
+    sender = os.environ.get("CRONWISE_MAIL_FROM", "").strip()
+    mailbox = parseaddr(sender)[1]
+    if not (sender.isprintable() and MAILBOX.fullmatch(mailbox)):
+        raise Undelivered("Set CRONWISE_MAIL_FROM on the worker to the sender's address.", permanent=True)
+    return sender, mailbox
+
+
+def mail_server() -> SplitResult:
     try:
         server = urlsplit(os.environ.get("CRONWISE_SMTP_URL", "").strip())
         if server.scheme in PORTS and server.hostname and server.port != 0:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from itertools import islice
+from typing import Any
 
 from django.utils import timezone
 
@@ -64,9 +65,10 @@ def _wanting(ctx: Context, patterns: Sequence[str], model: str) -> Iterator[Memo
         last = page[-1].pk
         for note in (note for note in page if note.job_id in chosen):
             ctx.count("examined")
+            embedding: Any = note.embedding
             if len(_wording(note).encode()) > LONGEST_BYTES:
                 ctx.count("too_long")
-            elif not note.embedding or note.embedding["model"] != model:
+            elif not embedding or embedding["model"] != model:
                 yield note
 
 

@@ -31,8 +31,8 @@ Limit = Annotated[int, Field(ge=1, le=MOST)]
 def failure_groups(within: str = "1d", limit: int = 50) -> list[dict[str, Any]]:
     """For an agent's input: the recent failed runs, grouped by cause, with the newest cause first."""
     failed = _failed_since(timezone.now() - parse_duration(within)).values("fingerprint")
-    facts = {"runs": Count("pk"), "jobs": Count("job_id", distinct=True), "latest": Max("pk")}
-    groups = list(failed.annotate(first=Min("finished_at"), **facts).order_by("-first")[:limit])
+    counted = failed.annotate(runs=Count("pk"), jobs=Count("job_id", distinct=True))
+    groups = list(counted.annotate(first=Min("finished_at"), latest=Max("pk")).order_by("-first")[:limit])
     latest = Run.objects.only("job_name", "reason", "error", "summary").in_bulk([group["latest"] for group in groups])
     return [
         {

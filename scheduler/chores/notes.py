@@ -58,14 +58,15 @@ def merge_notes(
     for job, notes in _notes_by_job(ctx, jobs, vectors=True):
         kept: dict[object, list[tuple[Memory, tuple[float, ...]]]] = defaultdict(list)
         for note in notes:
-            if not note.embedding:
+            embedding: Any = note.embedding
+            if not embedding:
                 ctx.count("not_embedded")
                 continue
             if ctx.should_stop:
                 return Partial(forgetter.report())
-            vector = _unit(note.embedding["vector"])
+            vector = _unit(embedding["vector"])
             # Embeddings hardly tell T-101 from T-102, so notes with different numbers are different.
-            peers = kept[note.embedding["model"], len(vector), *re.findall(r"\d+", f"{note.key} {note.text}")]
+            peers = kept[embedding["model"], len(vector), *re.findall(r"\d+", f"{note.key} {note.text}")]
             twin = next((peer for peer, other in peers if math.dist(vector, other) <= furthest), None)
             if not twin:
                 peers.append((note, vector))

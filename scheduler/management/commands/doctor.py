@@ -1,0 +1,24 @@
+import sys
+from contextlib import redirect_stdout
+from typing import Any
+
+from scheduler.doctor import diagnose
+from scheduler.management import base
+
+
+class Command(base.Command):
+    help = "Checks the database, broker, workers, keys and prices, and says how to fix each. Exits with 1 on a problem."
+
+    def handle(self, *, json: bool, **_: Any) -> None:
+        with redirect_stdout(sys.stderr):  # the operator's modules may print as they load
+            found = diagnose()
+        healthy = all(each.status == "ok" for each in found)
+        if json:
+            self.print_json({"healthy": healthy, "checks": found})
+        else:
+            styles = {"ok": self.style.SUCCESS, "problem": self.style.ERROR, "skipped": self.style.WARNING}
+            for each in found:
+                line = f"{styles[each.status](f'{each.status:8}')}{each.check:10}{base.printable(each.detail)}"
+                self.stdout.write(line.rstrip() + (f"\n{'':18}Fix: {base.printable(each.fix)}" if each.fix else ""))
+        if not healthy:
+            sys.exit(1)
