@@ -1,0 +1,106 @@
+"""The product's processes, kept running as a service manager would keep them."""
+
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import psutil
+
+from tests.support.product import Product, Role
+
+BEAT = ("beat",)
+FUNCTIONS = ("worker", "--queue", "functions", "--concurrency", "4")
+AGENTS = ("worker", "--queue", "agents")
+START_UP = 4  # seconds, before which a fault would only hit the imports
+LONGEST_SHUTDOWN = 45
+
+
+@dataclass(eq=False)
+class Member:
+    command: tuple[str, ...]
+    role: Role
+    permanent: bool
+    started_at: float = field(default_factory=time.monotonic)
+    ended_at: float | None = None  # when it was told to go
+    frozen: bool = False
+
+    @property
+    def alive(self) -> bool:
+        return self.role.process.poll() is None
+
+    def family(self) -> list[psutil.Process]:
+        return [psutil.Process(self.role.pid), *self.role.descendants()]
+
+
+class Cluster:
+    def __init__(self, product: Product) -> None:
+        self.product = product
+        self.members: list[Member] = []
+        self.repairs: list[tuple[float, Callable[[], object]]] = []
+        self.orphans: list[psutil.Process] = []
+        self.stuck: list[str] = []
+        self.own_exits = 0
+
+    def __enter__(self) -> "Cluster":
+        for command in (BEAT, FUNCTIONS, FUNCTIONS, AGENTS, AGENTS):
+            self.start(command)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        send(self.orphans, signal.SIGKILL)
+
+    def start(self, command: tuple[str, ...], permanent: bool = True) -> Member:
+        self.members.append(Member(command, self.product.start(*command), permanent))
+        return self.members[-1]
+
+    def working(self, *commands: tuple[str, ...]) -> list[Member]:
+        untouched = [member for member in self.members if member.alive and not (member.frozen or member.ended_at)]
+        return [m for m in untouched if m.command in commands and time.monotonic() > m.started_at + START_UP]
+
+    def end(self, member: Member, how: signal.Signals) -> None:
+        """Signals it alone. What it started must go by itself."""
+        self.orphans += member.role.descendants()
+        member.ended_at = member.ended_at or time.monotonic()
+        member.role.process.send_signal(how)
+
+    def repair_after(self, seconds: float, repair: Callable[[], object]) -> None:
+        self.repairs.append((time.monotonic() + seconds, repair))
+
+    def tend(self, seconds: float) -> None:
+        """For this long, makes the repairs that come due and replaces the processes that end."""
+        until = time.monotonic() + seconds
+        while True:
+            for due in [repair for repair in self.repairs if repair[0] <= time.monotonic()]:
+                self.repairs.remove(due)
+                due[1]()
+            for member in self._remove_ended():
+                if member.permanent:
+                    self.start(member.command)
+            if (left := until - time.monotonic()) <= 0:
+                return
+            time.sleep(min(left, 0.05))
+
+    def shut_down(self) -> None:
+        for member in self.members:
+            self.end(member, signal.SIGTERM)
+        while self.members:
+            self._remove_ended()
+            time.sleep(0.1)
+
+    def _remove_ended(self) -> list[Member]:
+        for member in self.members:
+            if member.alive and member.ended_at and time.monotonic() > member.ended_at + LONGEST_SHUTDOWN:
+                self.stuck.append(f"{member.role.log.name} was still running {LONGEST_SHUTDOWN} s after SIGTERM.")
+                member.role.kill()
+        ended = [member for member in self.members if not member.alive]
+        self.members = [member for member in self.members if member not in ended]
+        self.own_exits += sum(not member.ended_at for member in ended)
+        return ended
+
+
+def send(processes: list[psutil.Process], how: signal.Signals) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(how)

@@ -1,0 +1,41 @@
+"""Copies the product, with one of its guards taken out, to show that the checker can fail."""
+
+import shutil
+from pathlib import Path
+
+SOURCE = Path(__file__).parents[2]
+PACKAGES = ("agents", "config", "reports", "scheduler")
+TRANSITIONS = "scheduler/transitions"
+
+# Each edit is a file, a text that it holds exactly once, and what replaces it.
+# Where a constraint backs a guard up, that goes too.
+GUARDS = {
+    "once": [("scheduler/workers/records.py", "if first:", "if True:")],
+    "fence": [
+        (f"{TRANSITIONS}/rows.py", " and row[0] == Status.RUNNING and row[1] == run.fence", ""),
+        ("reports/migrations/0001_initial.py", "fields=('run', 'number')", "fields=('run', 'number', 'id')"),
+    ],
+    "recovery": [("scheduler/ticking.py", "recovery.recover_lost(now)", "[]")],
+    "period": [
+        (f"{TRANSITIONS}/opening.py", '.select_for_update(skip_locked=True, of=["self"])', ""),
+        (f"{TRANSITIONS}/opening.py", 'ONE_PER_PERIOD = "job_id, period, rerun"', 'ONE_PER_PERIOD = ""'),
+        ("reports/migrations/0001_initial.py", "'period', 'rerun')", "'period', 'rerun', 'id')"),
+    ],
+    "begin": [("scheduler/workers/functions.py", "not claim.spec.repeatable or claim.run.attempts_made", "False")],
+    "cap": [(f"{TRANSITIONS}/ledger.py", "self.limit - self.total.usd", "self.limit")],
+}
+
+
+class StalePatch(Exception):
+    pass
+
+
+def copy_product(folder: Path, without: str | None) -> None:
+    for package in PACKAGES:
+        shutil.copytree(SOURCE / package, folder / package, ignore=shutil.ignore_patterns("__pycache__"))
+    for name, old, new in GUARDS[without] if without else ():
+        path = folder / name
+        text = path.read_text()
+        if text.count(old) != 1:
+            raise StalePatch(f"To remove the guard {without}, {name} must hold this exactly once: {old}")
+        path.write_text(text.replace(old, new))

@@ -1,0 +1,61 @@
+"""The database and broker of each stack, and the faults that are particular to it."""
+
+import shutil
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from celery import Celery
+
+from tests.support.servers import Postgres, Redis, Server
+
+
+@dataclass
+class Stack:
+    env: dict[str, str]
+    connect: Callable[[], Any]
+    broker: Celery
+    lose_messages: Callable[[], None]
+    servers: dict[str, Server] = field(default_factory=dict)
+
+    def query(self, sql: str) -> list[Any]:
+        with closing(self.connect()) as connection:
+            cursor = connection.execute(sql)
+            return cursor.fetchall() if cursor.description else []
+
+
+@contextmanager
+def scaled(home: Path) -> Iterator[Stack]:
+    with Postgres() as postgres, Redis() as redis:
+        yield Stack(
+            {"CRONWISE_DATABASE_URL": postgres.url(), "CRONWISE_REDIS_URL": redis.url},
+            lambda: psycopg.connect(postgres.url(), autocommit=True),
+            _client(broker_url=redis.url, broker_transport_options={"global_keyprefix": "cronwise:"}),
+            redis.flush,
+            {"PostgreSQL": postgres, "Redis": redis},
+        )
+
+
+@contextmanager
+def embedded(home: Path) -> Iterator[Stack]:
+    yield Stack(
+        {},
+        lambda: sqlite3.connect(home / "cronwise.sqlite3", timeout=60, isolation_level=None),
+        _client(
+            broker_url="filesystem://localhost",
+            broker_transport="config.broker:Transport",
+            broker_transport_options={"control_folder": str(home / "broker")},
+        ),
+        lambda: shutil.rmtree(home / "broker", ignore_errors=True),
+    )
+
+
+def _client(**settings: Any) -> Celery:
+    return Celery(set_as_current=False, fixups=[], changes=settings)
+
+
+STACKS = {"scaled": scaled, "embedded": embedded}
