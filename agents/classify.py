@@ -4,7 +4,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -106,7 +106,8 @@ def classify(status: int, headers: Mapping[str, str], body: Any, now: datetime) 
     elif advice == "true" and outcome is Outcome.BAD_REQUEST:
         outcome = Outcome.TRANSIENT
     resume_at = _date_of_return(error) if outcome is Outcome.SPEND_CAP else None
-    return Failure(outcome, message, retry_after=_floor(headers, error, now), resume_at=resume_at)
+    floor = retry_after(headers, now, error.texts("retry_after"))
+    return Failure(outcome, message, retry_after=floor, resume_at=resume_at)
 
 
 def _outcome(status: int, codes: str, words: str) -> Outcome:
@@ -130,12 +131,13 @@ def _outcome(status: int, codes: str, words: str) -> Outcome:
     return Outcome.TRANSIENT if status in (408, 409, 425, 499) or status >= 500 else Outcome.BAD_REQUEST
 
 
-def _floor(headers: Mapping[str, str], error: _Error, now: datetime) -> float | None:
+def retry_after(headers: Mapping[str, str], now: datetime, hints: Iterable[str] = ()) -> float | None:
+    """The seconds that a server asks us to wait. Header names are in lower case."""
     waits = [_number(headers.get("retry-after-ms", "")) / 1000, _number(headers.get("retry-after", ""))]
     if until := _http_date(headers.get("retry-after", "")):
         # Measured on the provider's own clock, which may differ from ours.
         waits.append(max((until - (_http_date(headers.get("date", "")) or now)).total_seconds(), 0))
-    waits += map(_number, error.texts("retry_after"))
+    waits += map(_number, hints)
     return next((min(wait, LONGEST_WAIT) for wait in waits if 0 <= wait < math.inf), None)
 
 

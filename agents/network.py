@@ -147,7 +147,7 @@ class Guard:
 
 
 @cache
-def _tls() -> "ssl.SSLContext":
+def tls_context() -> "ssl.SSLContext":
     import httpx2
 
     return httpx2.create_ssl_context()
@@ -178,7 +178,7 @@ def client(*, named: Collection[str], private_network: bool, max_size: int = 10_
 
         response.aiter_bytes = limited  # type: ignore[method-assign,assignment]
 
-    transport = httpx2.AsyncHTTPTransport(verify=_tls())
+    transport = httpx2.AsyncHTTPTransport(verify=tls_context())
     # httpx2 has no public way in. Reading the attribute first makes a renamed one an error, not an open door.
     pool: Any = transport._pool
     pool._network_backend = Guard(pool._network_backend, named, private_network)

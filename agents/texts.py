@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic_core import from_json
+
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
@@ -32,9 +34,6 @@ def excerpt(text: str, length: int = 200) -> str:
 def parse_json(text: str) -> Any:
     """Reads JSON, bare or in one fenced block. Raises ValueError for anything else."""
     fenced = re.split(r"(?im)^[ \t]*```(?:json)?[ \t\r]*$", text)
-    try:
-        value = json.loads(fenced[1] if len(fenced) == 3 else text)
-        json.dumps(value, allow_nan=False)  # Python reads NaN and 1e999, which JSON cannot hold
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+    value = from_json(fenced[1] if len(fenced) == 3 else text)  # it refuses nesting past 200 levels
+    json.dumps(value, allow_nan=False)  # NaN and 1e999 are read, and JSON cannot hold them
     return value

@@ -1,10 +1,12 @@
 """The Celery app. Its settings are apart from Django's, because Flower shows them."""
 
+import os
 import sys
 
 from celery import Celery, signals
 from django.conf import settings
 
+os.environ["CELERY_SKIP_CHECKS"] = "1"  # Django's checks would load admin into beat and workers
 _path = list(sys.path)
 app = Celery("cronwise")
 # Celery has put the working directory first, where its files would hide our modules.

@@ -49,7 +49,7 @@ class Reminders:
 
 class Ticker:
     def __init__(self) -> None:
-        self.name = f"beat@{lifecycle.worker_name()}"
+        self.name = f"beat-{lifecycle.worker_name()}"
         self.runs, self.deliveries = Reminders(), Reminders()
         self.chores_due_at = 0.0
         self.interrupted()

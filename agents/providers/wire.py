@@ -5,18 +5,16 @@ import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
-from functools import cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from agents.accounts import Account
 from agents.classify import classify, connection_failure, error_in, from_exception
+from agents.network import tls_context
 from agents.outcomes import Failure, Outcome
 from agents.providers.base import Answer, Json, Request
 
 if TYPE_CHECKING:
-    import ssl
-
     import httpx2
 
 LARGEST_BODY = 20_000_000
@@ -26,13 +24,6 @@ STREAM_ALLOWANCE, BYTES_PER_TOKEN = 1_000_000, 1000
 
 def encode(body: Json) -> bytes:
     return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
-
-
-@cache
-def tls() -> "ssl.SSLContext":
-    import httpx2
-
-    return httpx2.create_ssl_context()
 
 
 class Wire:
@@ -54,7 +45,7 @@ class Wire:
         if account.key:
             self.headers["authorization"] = f"Bearer {account.key}"
         self.http = httpx2.AsyncClient(
-            verify=tls(),
+            verify=tls_context(),
             follow_redirects=False,
             timeout=httpx2.Timeout(600, connect=15),
             # No connection is used twice: one that the server has just closed looks like a call that was billed.

@@ -1,11 +1,10 @@
 """What the targets that speak HTTP share."""
 
-import time
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from agents import classify
 from reports.targets.base import Undelivered, quote_answer
 
 if TYPE_CHECKING:
@@ -37,12 +36,7 @@ def is_permanent(status: int) -> bool:
 
 
 def retry_after(response: "httpx2.Response") -> float | None:
-    value = response.headers.get("retry-after", "")
-    with suppress(ValueError):
-        return max(0.0, float(value))
-    with suppress(ValueError, OverflowError):
-        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
-    return None
+    return classify.retry_after(response.headers, datetime.now(UTC))
 
 
 def refusal(response: "httpx2.Response", answer: str, secret: str = "") -> Undelivered:

@@ -100,9 +100,12 @@ class Presence(models.Model):
         )
 
     @classmethod
+    def alive(cls, now: datetime) -> "models.QuerySet[Presence]":
+        return cls.objects.filter(seen_at__gte=now - silence_limit())
+
+    @classmethod
     def served_queues(cls, now: datetime) -> set[str]:
-        alive = cls.objects.filter(queues__isnull=False, seen_at__gte=now - silence_limit())
-        return {queue for queues in alive.values_list("queues", flat=True) for queue in queues}
+        return {queue for queues in cls.alive(now).values_list("queues", flat=True) for queue in queues or ()}
 
 
 def silence_limit() -> timedelta:

@@ -25,7 +25,7 @@ _signers: list[threading.Thread] = []
 
 
 def worker_name() -> str:
-    return f"{socket.gethostname()}:{os.getpid()}"
+    return f"{os.getpid()}@{socket.gethostname()}"
 
 
 def renewal_seconds() -> float:

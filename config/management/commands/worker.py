@@ -1,6 +1,5 @@
 import gc
 import os
-import socket
 import sys
 import warnings
 from typing import Any
@@ -55,12 +54,11 @@ class Command(base.Command):
             Supervisor().run(roles)
             return
         os.chdir(settings.HOME)
-        os.environ["CELERY_SKIP_CHECKS"] = "1"  # they would load admin
         # Celery warns of root because of pickle, which this app does not accept.
         warnings.filterwarnings("ignore", category=SecurityWarning)
         lifecycle.close_connections_at_fork()
         worker = app.Worker(
-            hostname=f"{queue}-{os.getpid()}@{socket.gethostname()}",
+            hostname=f"{queue}-{lifecycle.worker_name()}",
             queues=queues(queue, settings.LABELS),
             pool_cls="prefork" if queue == "functions" else "threads",
             concurrency=concurrency if queue == "functions" else IN_FLIGHT + 2 * SENDERS,

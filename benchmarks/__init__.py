@@ -1,0 +1,1 @@
+"""Timings and long checks. Run each with `python -m benchmarks.NAME`."""

@@ -1,0 +1,1 @@
+"""Many jobs due at one instant, on Cronwise and its peers."""

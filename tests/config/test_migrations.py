@@ -1,0 +1,8 @@
+import pytest
+from django.core.management import call_command
+
+
+@pytest.mark.django_db
+def test_the_migrations_match_the_models(capsys):
+    call_command("makemigrations", "scheduler", "reports", dry_run=True)
+    assert "No changes detected" in capsys.readouterr().out
