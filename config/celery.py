@@ -21,6 +21,7 @@ app.conf.update(
     beat_schedule={"Cronwise upkeep": {"task": "cronwise.upkeep", "schedule": 3600}},
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
+    worker_consumer="config.consumer:Consumer",
     worker_send_task_events=True,
     worker_redirect_stdouts=False,
     worker_proc_alive_timeout=60,

@@ -53,8 +53,8 @@ _postgresql = {
     "connect_timeout": 5,
     "keepalives_idle": 10,
     "tcp_user_timeout": 30_000,
-    # A frozen process must lose its row locks about when it loses its lease.
-    "options": f"-c idle_in_transaction_session_timeout={max(LEASE.total_seconds(), 10):.0f}s"
+    # A frozen process must lose its row locks before those who wait for them lose their leases.
+    "options": f"-c idle_in_transaction_session_timeout={max(LEASE.total_seconds() / 2, 10):.0f}s"
     " -c jit=off -c random_page_cost=1.1",
 }
 DATABASES = {

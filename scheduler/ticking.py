@@ -5,6 +5,7 @@ import time
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.conf import settings
 from django.db.models import Max, Min, Q, QuerySet
 from django.utils import timezone
 
@@ -24,6 +25,7 @@ LONGEST_SLEEP = 1.0
 BATCHES = (100, 300, *[1000] * 4)
 BACKLOG_PER_SECOND = 50
 LONGEST_GAP_BETWEEN_WAKES = 10.0
+SHORTEST_STALL = timedelta(seconds=3)
 
 
 class Reminders:
@@ -51,7 +53,7 @@ class Ticker:
     def __init__(self) -> None:
         self.name = f"beat-{lifecycle.worker_name()}"
         self.runs, self.deliveries = Reminders(), Reminders()
-        self.chores_due_at = 0.0
+        self.chores_due_at, self.chores_done_at = 0.0, timezone.now()
         self.interrupted()
 
     def interrupted(self) -> None:
@@ -63,15 +65,18 @@ class Ticker:
         for size in BATCHES:
             if self._announce(open_due(timezone.now(), size)).jobs < size:
                 break
-        self.working_since = self.working_since or time.monotonic()
         if time.monotonic() >= self.chores_due_at:
             self.chores_due_at = time.monotonic() + 0.95
             self._each_second()
         return self._remind(timezone.now())
 
     def _each_second(self) -> None:
-        assert self.working_since
         now = timezone.now()
+        # What stalled beat, such as a sleeping machine or a locked database, may have stalled the workers too.
+        stalled = now - self.chores_done_at > max(settings.LEASE / 2, SHORTEST_STALL)
+        if stalled or not self.working_since:
+            self.working_since = time.monotonic()
+        self.chores_done_at = now
         log_runs(recovery.expire_overdue(now))
         if time.monotonic() > self.working_since + 2 * lifecycle.renewal_seconds():
             log_runs(recovery.recover_lost(now))

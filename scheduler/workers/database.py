@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
-from django.db import InterfaceError, OperationalError, connection
+from django.db import InterfaceError, InternalError, OperationalError, connection
 from django.utils import timezone
 
 from reports.models import Run, Status
@@ -20,6 +20,8 @@ from scheduler.workers import lifecycle
 log = logging.getLogger("cronwise.run")
 T = TypeVar("T")
 LONGEST_OUTAGE = 600
+# PostgreSQL gives an InternalError to a process that stalled in a transaction, and after a failover.
+OUTAGES = (OperationalError, InterfaceError, InternalError)
 
 
 def persistently(transition: Callable[..., T], *args: Any) -> T:
@@ -28,7 +30,7 @@ def persistently(transition: Callable[..., T], *args: Any) -> T:
     while True:
         try:
             return transition(*args, timezone.now())
-        except (OperationalError, InterfaceError) as error:
+        except OUTAGES as error:
             connection.close()
             if time.monotonic() > give_up or lifecycle.grace_is_over():
                 raise
@@ -53,7 +55,7 @@ def record(endings: Sequence[Ending]) -> list[Run]:
         return []
     try:
         runs = persistently(finish, endings)
-    except (OperationalError, InterfaceError):
+    except OUTAGES:
         raise
     except Exception:
         if len(endings) > 1:  # one that cannot be stored must not take the others with it

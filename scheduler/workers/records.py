@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
-from django.db import close_old_connections, transaction
+from django.db import close_old_connections, connection, transaction
 from pydantic_core import to_json, to_jsonable_python
 
 from agents.attempt import Assignment, Recollection
@@ -18,7 +18,7 @@ from scheduler.models import Carryover, Effect, Job, Memory
 from scheduler.policy.schedule import Cron
 from scheduler.transitions.ledger import NOT_HELD
 from scheduler.transitions.rows import lock_jobs
-from scheduler.workers.database import database_thread, persistently
+from scheduler.workers.database import OUTAGES, database_thread, persistently
 
 T = TypeVar("T")
 
@@ -81,13 +81,17 @@ class RunRecords:
 
     def _once(self, key: str, effect: Callable[[], object]) -> bool:
         close_old_connections()
-        with transaction.atomic():
-            _, first = Effect.objects.get_or_create(
-                key=key, defaults={"job_id": self.job_id, "period": self.task.period}
-            )
-            if first:
-                effect()
-            return first
+        owner = {"job_id": self.job_id, "period": self.task.period}
+        try:
+            with transaction.atomic():
+                _, first = Effect.objects.get_or_create(key=key, defaults=owner)
+                if first:
+                    effect()
+                return first
+        except OUTAGES as error:
+            if connection.connection and "database is locked" not in str(error):
+                raise  # the effect's own mistake
+            raise Failure(Outcome.TRANSIENT, f"The database did not answer: {str(error).splitlines()[0]}") from error
 
 
 def _call(query: Callable[..., T], *args: Any) -> T:

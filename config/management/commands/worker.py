@@ -60,7 +60,7 @@ class Command(base.Command):
         worker = app.Worker(
             hostname=f"{queue}-{lifecycle.worker_name()}",
             queues=queues(queue, settings.LABELS),
-            pool_cls="prefork" if queue == "functions" else "threads",
+            pool_cls="config.pool:TaskPool" if queue == "functions" else "threads",
             concurrency=concurrency if queue == "functions" else IN_FLIGHT + 2 * SENDERS,
             quiet=True,
             without_gossip=True,

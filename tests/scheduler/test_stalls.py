@@ -1,0 +1,107 @@
+"""Processes that die or stall while they hold something that others need."""
+
+import sqlite3
+import time
+from contextlib import closing
+
+import psycopg
+
+from tests.support.servers import wait_for
+
+WORK = """
+    import os, time
+    from pathlib import Path
+    from django.db import connection, transaction
+    from scheduler.workers.database import persistently
+
+    def until_released():
+        Path("started").touch()
+        while not Path("released").exists():
+            time.sleep(0.05)
+
+    def stall_in_transaction(ctx):
+        def effect():
+            if ctx.attempt == 1:
+                connection.cursor().execute("SET idle_in_transaction_session_timeout = 10")
+                time.sleep(0.5)
+            connection.cursor().execute("INSERT INTO effects VALUES (%s)", [ctx.attempt])
+
+        ctx.once(effect)
+
+    def stall_in_transition():
+        @transaction.atomic
+        def transition(now):
+            connection.cursor().execute("SET idle_in_transaction_session_timeout = 200")
+            time.sleep(stalls.pop())
+            connection.cursor().execute("SELECT 1")
+
+        stalls = [0, 0.5]
+        persistently(transition)
+        return stalls
+"""
+
+
+def functions_worker(product):
+    return product.start("worker", "--queue", "functions", "--concurrency", 1)
+
+
+def test_the_embedded_stack_goes_on_after_an_idle_pool_child_is_killed(product):
+    worker = functions_worker(product)
+    product.apply({"jobs": {"before": {"every": "1d", "command": "true"}}})
+    product.start("beat")
+    product.finished_run("before")
+    (child,) = [process for process in worker.descendants() if process.ppid() == worker.pid]
+    child.kill()
+    product.apply({"jobs": {"after": {"every": "1d", "command": "true"}}})
+    assert product.finished_run("after")["status"] == "success"
+    assert worker.stop() == 0
+
+
+def test_a_stall_of_everything_costs_no_healthy_attempt(product):
+    """As when a laptop sleeps: every lease has run out, and beat happens to wake first."""
+    product.env["CRONWISE_LEASE"] = "6s"
+    product.offer("work", WORK)
+    product.apply({"jobs": {"job": {"every": "1d", "function": "work.until_released", "max_attempts": 1}}})
+    beat, worker = product.start("beat"), functions_worker(product)
+    wait_for((product.home / "started").exists)
+    family = worker.descendants()
+    with closing(sqlite3.connect(product.home / "cronwise.sqlite3", timeout=30)) as database:
+        database.execute("BEGIN IMMEDIATE")
+        for process in family:
+            process.suspend()
+        time.sleep(7)
+    time.sleep(1.2)
+    for process in family:
+        process.resume()
+    (product.home / "released").touch()
+    assert (product.finished_run("job")["status"], beat.stop()) == ("success", 0)
+
+
+def test_an_effect_whose_connection_is_cut_is_tried_again(scaled, postgres):
+    scaled.offer("work", WORK)
+    scaled.apply({"jobs": {"job": {"every": "1d", "function": "work.stall_in_transaction", "retry": {"base": "10ms"}}}})
+    with psycopg.connect(postgres.url(), autocommit=True) as database:
+        database.execute("CREATE TABLE effects (attempt int)")
+        assert [attempt["outcome"] for attempt in scaled.run("job")["attempts"]] == ["transient", "ok"]
+        assert database.execute("SELECT * FROM effects").fetchall() == [(2,)]
+
+
+def test_a_transition_that_postgresql_ended_for_stalling_is_tried_again(scaled):
+    scaled.offer("work", WORK)
+    scaled.apply({"jobs": {"job": {"every": "1d", "function": "work.stall_in_transition"}}})
+    assert scaled.run("job")["output"] == []
+
+
+def test_a_busy_worker_outlives_a_restart_of_redis(scaled, redis):
+    scaled.offer("work", WORK)
+    scaled.apply({"jobs": {"job": {"every": "1d", "function": "work.until_released"}}})
+    scaled.start("beat")
+    worker = functions_worker(scaled)
+    wait_for((scaled.home / "started").exists)
+    redis.stop()
+    worker.wait_for_output("Cannot connect")
+    redis.start()
+    (scaled.home / "released").touch()
+    scaled.apply({"jobs": {"after": {"every": "1d", "command": "true"}}})
+    assert (scaled.finished_run("after")["status"], len(scaled.runs("job")[0]["attempts"])) == ("success", 1)
+    assert worker.stop() == 0
