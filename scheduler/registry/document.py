@@ -1,6 +1,7 @@
 """Parses YAML into mappings, lists and text that know their lines. No scalar is given a type here."""
 
 import re
+import sys
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -11,6 +12,7 @@ from scheduler.registry.syntax import DEEPEST, QUOTE_IT, TOO_DEEP, explain
 
 # A value weighs its characters and this much more. Aliases may add weight in proportion to the file.
 VALUE_WEIGHT, FREE_WEIGHT, GROWTH, HEAVIEST = 16, 10_000_000, 50, 400_000_000
+MOST_VALUES = 5_000_000
 LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 TEXT_TAG = "tag:yaml.org,2002:str"
 HARMLESS_TAGS = {TEXT_TAG, *(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq"))}
@@ -71,7 +73,7 @@ class _Builder:
         self.next = Parser(text).get_event
         self.lines = LINE_BREAK.split(text) if "#" in text else []
         self.anchors: dict[str, tuple[Any, int, int]] = {}  # the value, its weight and its height
-        self.weight = self.reached = 0
+        self.values = self.weight = self.reached = 0
         self.allowance = min(FREE_WEIGHT + GROWTH * len(text), HEAVIEST)
         self.faults: list[Fault] = []
 
@@ -98,7 +100,10 @@ class _Builder:
         return value
 
     def content(self, event: Any, depth: int) -> Any:
+        self.values += 1
         self.weight += VALUE_WEIGHT
+        if self.values > MOST_VALUES:
+            self.stop(event, f"the file passes its limit of {MOST_VALUES:,} keys and values here: split it")
         if type(event) is yaml.ScalarEvent:
             self.weight += len(event.value)
             return event.value if event.style or event.tag == TEXT_TAG else self.plain(event)
@@ -136,7 +141,7 @@ class _Builder:
             elif key in pairs:
                 self.fault(event, f"duplicate key {key[:100]!r}, also on line {pairs.lines[key]}: remove or rename one")
             else:
-                pairs[key := str(key)] = value
+                pairs[key := sys.intern(str(key))] = value
                 pairs.lines[key] = event.start_mark.line + 1
         for other in inherited:
             for key, value in other.items():

@@ -1,5 +1,6 @@
 """What applying a file does to jobs."""
 
+import json
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -31,17 +32,21 @@ class JobPlan:
         self.retiring: list[int] = []
 
     def make(self) -> None:
-        stored = {job.name: job for job in self._stored()}
-        for name, spec in self.wanted.items():
-            if job := stored.pop(name, None):
-                self.changes.append(self._present(job, spec))
-            else:
-                self.saving[name] = spec
-                self.changes.append(Change("job", name, Action.CREATE, None, spec, ["paused"] if spec.paused else []))
-        for job in stored.values():
+        # Compared batch by batch, since PostgreSQL ends a transaction that is silent for long.
+        found: dict[str, Change] = {}
+        for job in self._stored():
+            if spec := self.wanted.get(job.name):
+                found[job.name] = self._present(job, spec)
+                continue
             if job.state != State.RETIRED:
-                self.changes.append(self._absent(job))
+                found[job.name] = self._absent(job)
             self._mark(job, "", digest(job.spec))
+        for name, spec in self.wanted.items():
+            if name not in found:
+                self.saving[name] = spec
+                found[name] = Change("job", name, Action.CREATE, None, spec, ["paused"] if spec.paused else [])
+            self.changes.append(found.pop(name))
+        self.changes += found.values()
 
     def carry_out(self, actor: str, now: datetime, track: Track) -> None:
         paused = {name for name, spec in self.wanted.items() if spec.paused}
@@ -77,9 +82,10 @@ class JobPlan:
 
     def _present(self, job: Job, spec: FileJob) -> Change:
         applied, wanted = job.applied.removesuffix(PAUSED), self.digests[job.name]
-        stored = job.spec
-        change = Change("job", job.name, Action.UNCHANGED, stored, spec)
-        compare(change, stored=digest(stored), applied=applied, wanted=wanted, force=self.force)
+        change = Change("job", job.name, Action.UNCHANGED, spec, spec)
+        if job.definition.text != json.dumps(spec.as_typed()):  # most are the same, and need not be parsed
+            change.before = stored = job.spec
+            compare(change, stored=digest(stored), applied=applied, wanted=wanted, force=self.force)
         if job.state == State.RETIRED:
             self._revive(job, change, file_changed=wanted != applied)
         if change.action in (Action.UPDATE, Action.REVIVE):

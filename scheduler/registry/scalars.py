@@ -121,6 +121,8 @@ class Reader:
 def unknown_key(key: str, known: tuple[str, ...]) -> str:
     if key != key.strip():
         return "unknown key: it has a non-breaking or other special space beside it, so use plain spaces"
+    if key in ("schedule", "interval") and "cron" in known:
+        return "unknown key: write the schedule under every, cron or at"
     return f"unknown key: {suggest(key, known)}"
 
 

@@ -11,10 +11,10 @@ TOO_DEEP = f"this is nested more than the limit of {DEEPEST} levels deep: flatte
 QUOTE_IT = "put the whole value in quotes"
 BARE_CRON = re.compile(r"\s*(?:- +)?(cron|schedule): +([*@][^#]*)")
 CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+ODD_SPACE = re.compile(r" *(- +)?([\w.-]*: *|-)?[\xa0\u2000-\u200b\u202f\u3000]")
 PAIR = r"\s*(?:- +)?[\w.-]+: +"
 SLIPS = {
     r" *\t|[^'\"#]*[:-]\t": "YAML does not allow a tab here: use spaces",
-    r" *[\xa0\u2000-\u200b\u3000]": "this line is indented with a non-breaking or other odd space: use plain spaces",
     r"<{7}|={7}|>{7}": "this is a marker of a merge conflict: resolve the conflict",
     r"```": "this is a Markdown fence: remove the line",
     r".*[{\[,:] +[*@][ /a-z].*[}\]]|"
@@ -51,6 +51,9 @@ def explain(error: yaml.YAMLError, lines: list[str]) -> list[Fault]:
         return [Fault(start + 1, "the quote that opens here is never closed: close it")]
     if "simple key" in context:
         at = start
+    for number in range(max(at - 1, 0), at + 1):
+        if ODD_SPACE.match(lines[number][:1000]):
+            return [Fault(number + 1, "this line has a non-breaking or other special space: use plain spaces")]
     for pattern, message in SLIPS.items():
         if re.match(pattern, lines[at][:1000]):
             return [Fault(at + 1, message)]

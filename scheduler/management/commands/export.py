@@ -1,3 +1,5 @@
+import io
+import sys
 from typing import Any
 
 from scheduler.management import base
@@ -8,5 +10,7 @@ class Command(base.Command):
     help = "Prints the settings, providers and jobs as a registry file."
 
     def handle(self, *args: Any, json: bool, **options: Any) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, since `apply` reads no other
         for piece in exporting.as_json() if json else exporting.as_yaml():
             self.stdout.write(piece, ending="")

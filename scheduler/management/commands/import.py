@@ -11,7 +11,7 @@ from scheduler.importers.base import MEGABYTES, Candidate, bring_in
 from scheduler.management import base
 from scheduler.policy.zones import parse_zone
 from scheduler.registry import files
-from scheduler.registry.faults import Refused
+from scheduler.registry.faults import Fault, Refused
 from scheduler.registry.progress import without_collection
 
 
@@ -62,6 +62,8 @@ def _read(
     text = files.read_text(file, MEGABYTES)
     if kind == "reflections":
         return reflections.read(text), reflections.ADVICE
+    if not text.strip():
+        raise Refused([Fault(0, "is empty")])
     path = Path(file).absolute()
     system = system or path == Path("/etc/crontab") or path.parent == Path("/etc/cron.d")
     try:

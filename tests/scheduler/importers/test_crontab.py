@@ -138,3 +138,7 @@ def test_the_manuals_example_prints_what_the_manual_shows(write):
     manual = (Path(__file__).parents[3] / "docs" / "importing.md").read_text()
     crontab, shown = (re.search(rf"```{kind}\n(.*?)```", manual, re.S)[1] for kind in ("crontab", "text"))
     assert cronwise("import", "crontab", write(crontab), "--tz", "Europe/Berlin").out == shown
+
+
+def test_an_empty_crontab_is_bad_input(write):
+    assert "is empty" in cronwise("import", "crontab", write("\n"), expect=2).err

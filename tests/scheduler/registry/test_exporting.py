@@ -78,3 +78,9 @@ def test_whatever_is_written_reads_back(value):
     document = parse("\n".join(yaml_lines(value)) + "\n")
     assert json.dumps(Reader(document).read(document.root, FREE, ())) == json.dumps(value)
     assert not document.faults
+
+
+def test_an_export_is_utf8_in_any_locale(product):
+    product.apply({"jobs": {"a": {"every": "1h", "command": "echo café"}}})
+    product.env["PYTHONIOENCODING"] = "ascii"
+    assert "command: echo café" in product.cronwise("export").stdout

@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 
 from scheduler.models import Job
-from scheduler.registry import reading
+from scheduler.registry import document, reading
 from tests.support.registry import cronwise
 
 JOB = "jobs:\n  a:\n    every: 1h\n"
@@ -94,6 +94,7 @@ def test_a_file_reads_the_same_however_it_was_saved(write, form, ending):
         (COMMAND + "---\n" + COMMAND, 6, "second YAML document"),
         (COMMAND + "    every: 2h\n", 5, "duplicate key 'every', also on line 3"),
         (COMMAND + "    timout: 2h\n", 5, "did you mean timeout?"),
+        (COMMAND + "    schedule: 5m\n", 5, "every, cron or at"),
         (JOB + "    promt: Hi\n", 4, "did you mean prompt?"),
         (COMMAND + "    timeout: 30\n", 5, "a number and a unit"),
         (COMMAND + "    priority: high\n", 5, "not a whole number"),
@@ -114,6 +115,7 @@ def test_a_file_reads_the_same_however_it_was_saved(write, form, ending):
         ("jobs:\n  a:\n    cron: * * * * *\n", 3, 'cron: "* * * * *"'),
         ("jobs:\n  a:\n    cron: @daily\n", 3, 'cron: "@daily"'),
         ("jobs:\n  a: {cron: */5 * * * *}\n", 2, "in quotes"),
+        ("jobs:\n  a:\n    every:\xa01h\n    command: ls\n", 3, "non-breaking"),
         (JOB + "\tcommand: ls\n", 4, "tab"),
         (JOB + "    prompt: Fix issue #12 today\n", 4, "'#12 today' as a comment"),
         (JOB + "    prompt: Count the # of tickets\n", 4, "cut the text short"),
@@ -174,6 +176,11 @@ def test_a_file_past_the_size_limit_is_refused(write):
     with path.open("r+b") as file:
         file.truncate(reading.MEGABYTES * 1_000_000 + 1)
     assert "limit of 64 MB" in errors(path)[0][1]
+
+
+def test_a_file_with_too_many_values_is_refused(write, monkeypatch):
+    monkeypatch.setattr(document, "MOST_VALUES", 8)
+    assert "limit of 8 keys and values" in errors(write(COMMAND))[0][1]
 
 
 def test_a_missing_file_is_bad_input(write, tmp_path):
