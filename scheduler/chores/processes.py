@@ -65,7 +65,7 @@ def _origin(process: psutil.Process, env: Mapping[str, str]) -> Attempt | None:
             run__job_name=env["CRONWISE_JOB"],
             run__finished_at__isnull=False,
         )
-    except (KeyError, ValueError, Attempt.DoesNotExist):
+    except (KeyError, ValueError, OverflowError, Attempt.DoesNotExist):
         return None
     same_period = env.get("CRONWISE_PERIOD") == timestamp(attempt.run.period)
     return attempt if same_period and process.create_time() >= (attempt.started_at - SLACK).timestamp() else None

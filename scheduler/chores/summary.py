@@ -1,8 +1,10 @@
 """A day's runs and spend. Days are in UTC, as budgets are."""
 
+from contextlib import closing
 from datetime import UTC, datetime, time, timedelta
 from typing import Annotated, Any
 
+from django.db import connection
 from django.db.models import Count, OuterRef, Subquery
 from pydantic import Field
 
@@ -20,6 +22,11 @@ DaysAgo = Annotated[int, Field(ge=0, le=3660)]
 @chore(days_ago=DaysAgo)
 def day_summary(period: datetime, days_ago: int = 1) -> dict[str, Any]:
     """For an agent's input: the runs and spend of the day before the period, and what needs attention now."""
+    with closing(connection):  # it is called in one of many threads, which must not each keep a connection
+        return _summary(period, days_ago)
+
+
+def _summary(period: datetime, days_ago: int) -> dict[str, Any]:
     day = period.astimezone(UTC).date() - timedelta(days=days_ago)
     start, (today, month), caps = datetime.combine(day, time(), UTC), spans(day), Installation.settings()
     runs = Run.objects.filter(finished_at__gte=start, finished_at__lt=start + timedelta(days=1))
@@ -52,7 +59,7 @@ def day_summary(period: datetime, days_ago: int = 1) -> dict[str, Any]:
 @chore(days_ago=DaysAgo)
 def roll_up(ctx: Context, days_ago: int = 1) -> dict[str, Any]:
     """Gives the runs and spend of the day before the period, and what needs attention now."""
-    summary = day_summary(period=ctx.period, days_ago=days_ago)
+    summary = _summary(ctx.period, days_ago)
     for name, amount in {"days": 1, **summary["runs"], "spend_usd": summary["spend_usd"]}.items():
         ctx.count(name, amount)
     return summary
