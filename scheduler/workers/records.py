@@ -1,17 +1,17 @@
 """The database, as one attempt may use it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from django.db import close_old_connections, connection, transaction
+from django.db import close_old_connections, transaction
 from pydantic_core import to_json, to_jsonable_python
 
 from agents.attempt import Assignment, Recollection
 from agents.outcomes import Failure, Outcome
 from agents.perform import LARGEST_OUTPUT
 from agents.secrets import redact
+from agents.texts import excerpt
 from reports.as_json import outline
 from reports.models import Run, Status, Trigger
 from scheduler.models import Carryover, Effect, Job, Memory
@@ -23,8 +23,7 @@ from scheduler.workers.database import OUTAGES, database_thread, persistently
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class RunRecords:
+class RunRecords(NamedTuple):
     task: Assignment
     job_id: int
     fence: int
@@ -89,9 +88,9 @@ class RunRecords:
                     effect()
                 return first
         except OUTAGES as error:
-            if connection.connection and "database is locked" not in str(error):
-                raise  # the effect's own mistake
-            raise Failure(Outcome.TRANSIENT, f"The database did not answer: {str(error).splitlines()[0]}") from error
+            if getattr(error.__cause__, "sqlite_errorname", "") == "SQLITE_ERROR":
+                raise  # a mistake in the effect's SQL
+            raise Failure(Outcome.TRANSIENT, f"The database did not answer: {excerpt(str(error))}") from error
 
 
 def _call(query: Callable[..., T], *args: Any) -> T:
