@@ -17,11 +17,11 @@ GUARDS = {
     ],
     "recovery": [("scheduler/ticking.py", "recovery.recover_lost(now)", "[]")],
     "period": [
-        (f"{TRANSITIONS}/opening.py", '.select_for_update(skip_locked=True, of=["self"])', ""),
+        (f"{TRANSITIONS}/opening.py", '.select_for_update(skip_locked=True, no_key=True, of=["self"])', ""),
         (f"{TRANSITIONS}/opening.py", 'ONE_PER_PERIOD = "job_id, period, rerun"', 'ONE_PER_PERIOD = ""'),
         ("reports/migrations/0001_initial.py", "'period', 'rerun')", "'period', 'rerun', 'id')"),
     ],
-    "begin": [("scheduler/workers/functions.py", "not claim.spec.repeatable or claim.run.attempts_made", "False")],
+    "begin": [("scheduler/workers/functions.py", "claim.spec.repeatable and not claim.run.attempts_made", "True")],
     "cap": [(f"{TRANSITIONS}/ledger.py", "self.limit - self.total.usd", "self.limit")],
 }
 

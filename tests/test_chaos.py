@@ -1,0 +1,101 @@
+"""The short chaos run, and the checker against histories that it must refuse."""
+
+import ast
+import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from benchmarks.chaos import checker, guards
+from benchmarks.chaos.checker import Checker, Evidence
+from benchmarks.chaos.trial import run_trial
+
+T0 = datetime(2030, 3, 4, 12, tzinfo=UTC)
+
+
+def found(problems):
+    return {kind: lines for kind, lines in problems.items() if lines}
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize(("stack", "faults"), [("scaled", 14), ("embedded", 12)])
+def test_no_period_is_lost_doubled_or_left_open_by_one_fault_of_each_kind(stack, faults, tmp_path, require):
+    if stack == "scaled":
+        require("postgres"), require("redis-server")
+    findings = run_trial(tmp_path, stack, faults, seed=1)
+    assert (found(findings.problems), findings.faults.total()) == ({}, faults)
+
+
+@pytest.mark.processes
+def test_the_checker_finds_doubled_effects_when_the_once_guard_is_removed(tmp_path):
+    findings = run_trial(tmp_path, "embedded", 12, seed=1, without="once")
+    assert any("had its effect" in problem for problem in findings.problems["doubled"])
+
+
+@pytest.mark.parametrize("guard", guards.GUARDS)
+def test_each_guard_can_be_removed_from_a_copy(guard, tmp_path):
+    guards.copy_product(tmp_path, guard)
+    for name, *_ in guards.GUARDS[guard]:
+        assert ast.dump(ast.parse((tmp_path / name).read_text())) != ast.dump(
+            ast.parse((guards.SOURCE / name).read_text())
+        )
+
+
+def test_a_patch_that_no_longer_applies_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.setitem(guards.GUARDS, "gone", [("scheduler/ticking.py", "a line that was rewritten", "")])
+    with pytest.raises(guards.StalePatch, match=r"scheduler/ticking\.py"):
+        guards.copy_product(tmp_path, "gone")
+
+
+def test_the_checker_imports_only_the_standard_library():
+    nodes = list(ast.walk(ast.parse(Path(checker.__file__).read_text())))
+    names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    assert {name.partition(".")[0] for name in names} <= sys.stdlib_module_names
+
+
+def sound_evidence():
+    """A minutely job that missed two periods, and ran the third at its second attempt."""
+    at, period = T0.isoformat(), ("job", T0)
+    run = {"id": 1, "job": "job", "period": at, "first_period": at, "periods": 1, "status": "success", "output": 2}
+    run |= {"reason": "done", "summary": "", "started_at": at, "finished_at": at, "cost_usd": 0.5, "deliveries": []}
+    run["attempts"] = [{"outcome": "lost"}, {"outcome": "ok"}]
+    first, last = ((T0 - timedelta(minutes=n)).isoformat() for n in (2, 1))
+    gap = run | {"id": 2, "period": last, "first_period": first, "periods": 2, "status": "missed", "attempts": []}
+    return Evidence(
+        {
+            "settings": {"monthly_budget_usd": 1},
+            "jobs": {"job": {"cron": "* * * * *", "function": "work.perform", "max_attempts": 5}},
+        },
+        saved_at=T0 - timedelta(seconds=150),
+        until=T0,
+        runs=[run, gap | {"started_at": None, "cost_usd": 0}],
+        executions=[(period, "key")] * 2,
+        effects=[period],
+        bills=[],
+        posts=[],
+    )
+
+
+@pytest.mark.parametrize(
+    ("damage", "kinds"),
+    [
+        (lambda evidence: None, set()),
+        (lambda evidence: evidence.runs.pop(), {"lost"}),
+        (lambda evidence: evidence.runs[1].update(periods=1), {"lost"}),
+        (lambda evidence: evidence.effects.clear(), {"lost"}),
+        (lambda evidence: evidence.runs[1].update(periods=3), {"doubled"}),
+        (lambda evidence: evidence.runs.append(evidence.runs[1]), {"doubled"}),
+        (lambda evidence: evidence.executions.append(evidence.executions[0]), {"doubled"}),
+        (lambda evidence: evidence.registry["jobs"]["job"].update(max_attempts=1), {"doubled"}),
+        (lambda evidence: evidence.runs[0].update(status="running", finished_at=None), {"left open"}),
+        (lambda evidence: evidence.runs[0].update(output=1), {"wrong verdict"}),
+        (lambda evidence: evidence.bills.append(("job", 0.6)), {"wrong spend"}),
+        (lambda evidence: evidence.runs[0].update(cost_usd=1.01), {"wrong spend"}),
+    ],
+)
+def test_the_checker_names_each_kind_of_damage(damage, kinds):
+    evidence = sound_evidence()
+    damage(evidence)
+    assert found(Checker(evidence).problems()).keys() == {*kinds, "too little tried"}
