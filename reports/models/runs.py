@@ -1,7 +1,6 @@
 """A run is one period of a job, and an attempt is one try at it."""
 
 from datetime import timedelta
-from typing import Any
 
 from django.db import models
 from django.db.models import Q
@@ -105,6 +104,19 @@ class Run(models.Model):
                 fields=["job_id", "period"], condition=Q(finished_at=None, not_before=None), name="run_queued"
             ),
             models.Index(fields=["finished_at"], condition=Q(finished_at__isnull=False), name="run_finished"),
+            # For history's filters. A function's run that succeeds enters none of these.
+            models.Index(
+                fields=["status", "finished_at"],
+                condition=Q(status__in=["partial", "failed", "skipped", "missed", "cancelled"]),
+                name="run_by_status",
+            ),
+            models.Index(
+                fields=["reason", "finished_at"],
+                condition=Q(finished_at__isnull=False) & ~Q(reason="done"),
+                name="run_by_reason",
+            ),
+            models.Index(fields=["model", "finished_at"], condition=Q(model__gt=""), name="run_by_model"),
+            models.Index(fields=["fingerprint", "finished_at"], condition=Q(fingerprint__gt=""), name="run_by_cause"),
         ]
 
     def __str__(self) -> str:
@@ -116,7 +128,7 @@ class Run(models.Model):
 
     @property
     def lateness(self) -> timedelta | None:
-        return self.started_at and max(self.started_at - self.due_at, timedelta())
+        return max(self.started_at - self.due_at, timedelta()) if self.started_at else None
 
     @property
     def duration(self) -> timedelta | None:
@@ -141,7 +153,7 @@ class Attempt(models.Model):
     error = models.TextField(default="")
     decision = models.TextField(default="", help_text="What the scheduler did next, and why.")
     log = models.TextField(default="")
-    transcript: Any = JsonText(null=True)
+    transcript = JsonText(null=True)
 
     class Meta:
         default_permissions = ()

@@ -1,0 +1,129 @@
+"""A job's bounds in words, and how much of each a run has used."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, time
+from decimal import Decimal
+
+from agents.durations import format_duration, roughly
+from agents.schema import Kind
+from agents.texts import as_text, excerpt
+from reports.models import Attempt, Run, Spend
+from reports.wording import dollars
+from scheduler.policy.window import parse_deadline
+from scheduler.spec import JobSpec, Settings
+from scheduler.transitions.ledger import spans
+
+MISSED = {
+    "latest": "the newest missed period runs",
+    "skip": "missed periods are skipped",
+    "all": "missed periods run in order",
+    "merge": "one run covers the gap",
+}
+
+
+def in_words(spec: JobSpec) -> list[tuple[str, list[str]]]:
+    retried = ", ".join(sorted(outcome.replace("_", " ") for outcome in spec.retry_on))
+    waits = f"{format_duration(spec.retry.base)} at first and {format_duration(spec.retry.cap)} at most"
+    topics = {
+        "Does": _work(spec),
+        "When": [spec.schedule.describe() + ".", *_window(spec)],
+        "Money": _money(spec),
+        "Attempts": [
+            f"Up to {spec.attempt_limit}, of {format_duration(spec.timeout)} each."
+            if spec.attempt_limit > 1
+            else f"One, of up to {format_duration(spec.timeout)}.",
+            *([f"Retries on: {retried}. Waits up to {waits}."] if spec.attempt_limit > 1 and retried else []),
+        ],
+        "Reads": [f"{name}: {_kind(source)}" for name, source in spec.inputs.items()],
+        "Tools": list(map(_kind, spec.tools)),
+        "Checks": list(map(_kind, spec.checks)),
+        "Tells": [f"{target.destination} on {', '.join(target.when).replace('_', ' ')}" for target in spec.deliver],
+        "Trouble": [
+            f"After an outage, {MISSED[spec.missed]}.",
+            f"A period that finds a run open is {'skipped' if spec.overlap == 'skip' else 'queued'}.",
+            f"{spec.dead_letter.after:,} failed runs in a row pause it for {format_duration(spec.dead_letter.pause)}.",
+        ],
+    }
+    return [(topic, lines) for topic, lines in topics.items() if lines]
+
+
+def _work(spec: JobSpec) -> list[str]:
+    where = [f"Only on workers labelled {spec.label}."] if spec.label else []
+    if spec.function:
+        params = ", ".join(f"{name}={excerpt(as_text(value), 60)}" for name, value in spec.params.items())
+        return [f"Calls {spec.function}({params})", *where]
+    if spec.command:
+        return [f"Runs {excerpt(spec.command if isinstance(spec.command, str) else shlex.join(spec.command))}", *where]
+    fallbacks = [f"May fall back to {', then '.join(spec.models[1:])}."] if spec.models[1:] else []
+    return [f"Asks {spec.models[0]}, in up to {spec.max_turns} turns.", *fallbacks, *where]
+
+
+def _window(spec: JobSpec) -> Iterable[str]:
+    if spec.deadline:
+        on_the_clock = isinstance(parse_deadline(spec.deadline), time)
+        yield f"It must finish {'by' if on_the_clock else 'within'} {spec.deadline}."
+    if spec.start == "adaptive":
+        yield "It starts at the best time in that window."
+    elif spec.jitter:
+        yield f"It starts up to {format_duration(spec.jitter)} later."
+    if spec.max_lateness:
+        yield f"It is skipped if more than {format_duration(spec.max_lateness)} late."
+
+
+def _money(spec: JobSpec) -> list[str]:
+    limits = {"run": spec.budget_usd, "day": spec.daily_budget_usd, "month": spec.monthly_budget_usd}
+    text = ", ".join(f"{dollars(usd)} a {span}" for span, usd in limits.items() if usd is not None)
+    return [f"At most {text}."] if spec.prompt else []
+
+
+def _kind(kind: Kind) -> str:
+    name, field = next((name, field) for name, field in type(kind).model_fields.items() if field.is_required())
+    value = kind.as_typed()[key := field.alias or name]
+    return f"{key} {excerpt(', '.join(value) if isinstance(value, list) else as_text(value), 120)}"
+
+
+@dataclass
+class Gauge:
+    label: str
+    used: str
+    limit: str
+    percent: float
+
+    @classmethod
+    def of(cls, label: str, used: float | Decimal, limit: float | Decimal, *words: str) -> "Gauge":
+        percent = min(100 * float(used) / float(limit), 100) if limit else 100 * bool(used)
+        used_in_words, limit_in_words = words or (f"{used:,}", f"{limit:,}")
+        return cls(label, used_in_words, limit_in_words, percent)
+
+
+def money_gauge(label: str, used: Decimal, limit: Decimal) -> Gauge:
+    return Gauge.of(label, used, limit, dollars(used), dollars(limit))
+
+
+def caps(owner: int, limits: JobSpec | Settings, now: datetime) -> list[Gauge]:
+    day, month = spans(now.date())
+    spent = dict(Spend.objects.filter(job_id=owner, span__in=(day, month)).values_list("span", "usd"))
+    rows = (("Today (UTC)", day, limits.daily_budget_usd), ("This month", month, limits.monthly_budget_usd))
+    return [money_gauge(label, spent.get(span, Decimal(0)), cap) for label, span, cap in rows if cap is not None]
+
+
+def used_by(run: Run, spec: JobSpec, attempts: Sequence[Attempt], now: datetime) -> list[Gauge]:
+    gauges = [Gauge.of("Attempts", run.attempts_used, spec.attempt_limit)]
+    lengths = [attempt.finished_at - attempt.started_at for attempt in attempts]
+    lengths += [now - run.attempt_started_at] if run.lease_until and run.attempt_started_at else []
+    if lengths:
+        words = roughly(max(lengths)), format_duration(spec.timeout)
+        gauges.append(Gauge.of("Longest attempt", max(lengths) / spec.timeout, 1, *words))
+    if run.deadline and run.deadline > (opened := run.period if run.trigger == "schedule" else run.due_at):
+        gone, window = max(run.finished_at or now, opened) - opened, run.deadline - opened
+        gauges.append(Gauge.of("Window", gone / window, 1, roughly(gone), roughly(window)))
+    if spec.prompt:
+        gauges.append(money_gauge("Budget", run.cost_usd, spec.budget_usd))
+    if spec.prompt and run.cost_usd:  # the ledger has a charge for each answer
+        gauges.append(Gauge.of("Turns", run.charges.filter(usd__gt=0).count(), spec.max_turns))
+    if spec.prompt and spec.max_total_tokens:
+        tokens = sum(attempt.input_tokens + attempt.output_tokens for attempt in attempts)
+        gauges.append(Gauge.of("Tokens", tokens, spec.max_total_tokens))
+    return gauges

@@ -1,0 +1,81 @@
+"""Chooses a control for each key of a schema."""
+
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter
+
+from agents.durations import format_duration
+from scheduler.admin.editor.draft import ABSENT
+from scheduler.admin.editor.fields import Choice, Control, Flag, Lines, Text, Typed
+from scheduler.admin.editor.groups import Group, Rows
+from scheduler.registry.layout import definition, kind_key
+
+Json = dict[str, Any]
+ANY_VALUE = {"auto": "Automatic", "text": "Text", "lines": "List, one a line", "yaml": "YAML"}
+LINE_OR_WORDS = {"text": "One line", "lines": "Arguments, one a line"}
+HEIGHTS = {"prompt": 8, "system": 3, "stdin": 3}
+EXAMPLES = {"every": "5m", "cron": "0 6 * * mon-fri; tz=Europe/Berlin", "at": "2030-01-31T09:00:00Z"}
+SPELLINGS = {"usd": "(USD)", "github": "GitHub", "cwd": "directory", "env": "environment", "id": "ID"} | {
+    word: word.upper() for word in ("url", "mcp", "css", "json", "api")
+}
+
+
+def label_of(key: str) -> str:
+    text = " ".join(SPELLINGS.get(word, word) for word in key.split("_"))
+    return text[:1].upper() + text[1:]
+
+
+@cache
+def controls_of(model: type[BaseModel]) -> dict[str, Control]:
+    schema = model.model_json_schema()
+    return _parts(schema, schema.get("$defs", {}))
+
+
+def _parts(schema: Json, known: Json) -> dict[str, Control]:
+    required = schema.get("required", ())
+    return {key: _control(part, known, key, key in required) for key, part in schema["properties"].items()}
+
+
+def _control(schema: Json, known: Json, key: str = "", required: bool = False) -> Control:
+    common: Json = {"key": key, "label": label_of(key) or "Value", "about": schema.get("description", "")}
+    common |= {"required": required, "default": schema.get("default")}
+    forms = [definition(form, known) for form in schema.get("anyOf", [schema])]
+    by_type = {form.get("type"): form for form in forms}
+    if mapping := by_type.get("object"):
+        if "properties" in mapping:
+            return Group(parts=_parts(mapping, known), switch="null" in by_type, **common)
+        if required:  # a whole document, such as a JSON Schema
+            return Typed(ways={"yaml": "YAML or JSON"}, height=5, **common)
+        values = next(iter(mapping.get("patternProperties", {}).values()), mapping.get("additionalProperties"))
+        return _rows(values, known, named=True, **common)
+    if array := by_type.get("array"):
+        items = definition(array["items"], known)
+        if "oneOf" in items:
+            return _rows(items, known, **common)
+        if "enum" in items:
+            return Choice(choices=items["enum"], several=True, **common)
+        is_command = key in ("command", "mcp")
+        return Typed(ways=LINE_OR_WORDS, **common) if is_command else Lines(**common)
+    if "boolean" in by_type and "string" not in by_type:
+        return Flag(**common)
+    if "enum" in forms[0]:
+        return Choice(choices=forms[0]["enum"], **common)
+    if None in by_type:
+        return Typed(ways=ANY_VALUE, height=3 if key else 1, **common)
+    if by_type.get("string", {}).get("format") == "cronwise-duration" and str(common["default"]).startswith("P"):
+        common["default"] = format_duration(TypeAdapter(timedelta).validate_python(common["default"]))
+    keyboard = "decimal" if "number" in by_type else "text"
+    return Text(height=HEIGHTS.get(key, 0), keyboard=keyboard, example=EXAMPLES.get(key, ""), **common)
+
+
+def _rows(schema: Json, known: Json, **common: Any) -> Rows:
+    if "oneOf" not in schema:
+        control = _control(schema, known)
+        return Rows(kinds={"": control}, blank="" if isinstance(control, Text) else ABSENT, **common)
+    kinds = {kind_key(kind): kind for kind in (definition(choice, known) for choice in schema["oneOf"])}
+    groups: dict[str, Control] = {
+        key: Group(parts=_parts(kind, known), label=label_of(key), required=True) for key, kind in kinds.items()
+    }
+    return Rows(kinds=groups, **common)

@@ -1,0 +1,124 @@
+"""Run now, trial, pause, resume and backfill."""
+
+from datetime import datetime
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+from django.utils import timezone
+
+from agents.secrets import redact
+from reports.admin.pages import ACTION, FORM, OPERATE, Pages, back, chosen, counted, go, origin, page, show
+from reports.models import Run, Status
+from reports.wording import dollars
+from scheduler.admin.rights import actor
+from scheduler.models import Job
+from scheduler.policy.schedule import parse_instant
+from scheduler.transitions import by_hand, jobs
+from scheduler.wake import name_some, wake
+
+NONE_CHOSEN = "Tick at least one job first."
+
+
+def job_link(job: Job) -> str:
+    return reverse("admin:scheduler_job_detail", args=[job.pk])
+
+
+def watch(request: HttpRequest, run: Run) -> HttpResponse:
+    """Wakes a worker for a run that a person asked for, and leads to its page."""
+    link = reverse("admin:reports_run_change", args=[run.pk])
+    if run.status != Status.WAITING:
+        return go(request, link, run.summary, messages.WARNING)
+    wake(run.queue, [run.job_name])
+    if not run.not_before:
+        return go(request, link, "Queued behind the job's open run.")
+    if run.not_before > timezone.now():
+        return go(request, link, "This run was already open, and keeps the time of its next try.", messages.WARNING)
+    return go(request, link, f"Started {run.job_name}.")
+
+
+class Span(forms.Form):
+    start = forms.CharField(label="From", widget=forms.TextInput(attrs={"type": "datetime-local"}))
+    end = forms.CharField(label="To", widget=forms.TextInput(attrs={"type": "datetime-local"}))
+
+    def instants(self, job: Job) -> tuple[datetime, datetime]:
+        start, end = (parse_instant(self.cleaned_data[name], job.spec.zone) for name in ("start", "end"))
+        return start, end
+
+
+class JobActions(Pages):
+    @page("run/", OPERATE, ACTION)
+    def run(self, request: HttpRequest) -> HttpResponse:
+        return self._start(request, trial=False)
+
+    @page("trial/", OPERATE, ACTION)
+    def trial(self, request: HttpRequest) -> HttpResponse:
+        return self._start(request, trial=True)
+
+    @page("pause/", OPERATE, ACTION)
+    def pause(self, request: HttpRequest) -> HttpResponse:
+        if not (wanted := list(Job.objects.filter(pk__in=chosen(request)))):
+            return back(request, NONE_CHOSEN, messages.WARNING)
+        if "note" not in request.POST:
+            return show(request, "scheduler/pause.html", f"Pause {_names(wanted)}", jobs=wanted, next=origin(request))
+        note = redact(request.POST["note"].strip()[:500])
+        return _report(request, "Paused", jobs.pause(chosen(request), actor(request), timezone.now(), note))
+
+    @page("resume/", OPERATE, ACTION)
+    def resume(self, request: HttpRequest) -> HttpResponse:
+        if not chosen(request):
+            return back(request, NONE_CHOSEN, messages.WARNING)
+        return _report(request, "Resumed", jobs.resume(chosen(request), actor(request), timezone.now()))
+
+    @page("<int:pk>/backfill/", OPERATE, FORM)
+    def backfill(self, request: HttpRequest, pk: int) -> HttpResponse:
+        job, now, plan = get_object_or_404(Job, pk=pk), timezone.now(), None
+        form = Span(request.POST or request.GET or None, label_suffix="")
+        try:
+            if form.is_valid():
+                plan = by_hand.plan_backfill(job, *form.instants(job), now)
+            if plan and request.POST.get("agreed") == _offer(plan):
+                queued = by_hand.backfill(pk, *form.instants(job), now)
+                wake(job.spec.queue, [job.name])
+                return go(request, job_link(job), f"Queued {_offer(queued)}.")
+            if plan and request.POST:
+                messages.warning(request, "The number of runs or their cost has changed. Nothing was queued.")
+        except ValueError as error:
+            form.add_error(None, str(error))
+        context = {"job": job, "form": form, "plan": plan, "offer": plan and _offer(plan), "zone": str(job.spec.zone)}
+        return show(request, "scheduler/backfill.html", "Backfill", **context)
+
+    def _start(self, request: HttpRequest, trial: bool) -> HttpResponse:
+        if not (ids := chosen(request)):
+            return back(request, NONE_CHOSEN, messages.WARNING)
+        runs = []
+        for pk in ids:
+            try:
+                runs.append(by_hand.run_now(pk, timezone.now(), trial=trial))
+            except by_hand.NotPossible as error:
+                messages.warning(request, str(error))
+        if len(ids) == len(runs) == 1:
+            return watch(request, runs[0])
+        started = [run for run in runs if run.status == Status.WAITING]
+        for run in started:
+            wake(run.queue, [run.job_name])
+        if not started:
+            return back(request, "Nothing was started.", messages.WARNING)
+        skipped = f" {len(runs) - len(started)} had a run open already." if len(runs) > len(started) else ""
+        return back(request, f"Started {counted(len(started), 'job')}.{skipped}")
+
+
+def _offer(plan: by_hand.Backfill) -> str:
+    return f"{counted(len(plan.periods), 'run')}, costing at most {dollars(plan.most_usd)}"
+
+
+def _names(some: list[Job]) -> str:
+    return name_some([job.name for job in some])
+
+
+def _report(request: HttpRequest, done: str, changed: list[Job]) -> HttpResponse:
+    if not changed:
+        return back(request, f"No job could be {done.lower()} from the state that it is in.", messages.WARNING)
+    return back(request, f"{done} {_names(changed)}.")

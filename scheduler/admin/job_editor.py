@@ -1,0 +1,170 @@
+"""The job form: the schema's keys in the order in which people think of them, and the checks on saving."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from django.db import transaction
+from django.http import HttpRequest
+from django.utils import timezone
+
+from agents import functions
+from agents.outcomes import Failure
+from agents.schema import Privilege
+from agents.work import FOREIGN_KEYS, KEYS_BY_KIND
+from scheduler import vetting
+from scheduler.admin import rights
+from scheduler.admin.editor import Editor
+from scheduler.admin.editor.fields import View
+from scheduler.admin.editor.groups import Rows
+from scheduler.models import Job, Provider, State
+from scheduler.spec import JobSpec, read_spec
+from scheduler.transitions.bulk import take_turn
+from scheduler.transitions.jobs import save_jobs
+from scheduler.transitions.rows import lock_jobs
+
+KINDS = {"prompt": "Ask a model", "function": "Call a function", "command": "Run a command"}
+SCHEDULES = {"cron": "On a calendar", "every": "At an interval", "at": "Once"}
+# Each section's title, the keys in sight, and those folded away. A key that is not named goes to the last fold.
+SECTIONS = (
+    (
+        "What it does",
+        "prompt models budget_usd function params command",
+        "system tools memory max_turns max_tokens max_total_tokens daily_budget_usd monthly_budget_usd "
+        "slice cwd env stdin secrets",
+    ),
+    ("When", "cron every at deadline", "start jitter missed overlap max_queued max_lateness priority label"),
+    ("What it reads", "inputs", ""),
+    ("What its output must satisfy", "checks", "max_reasks findings"),
+    ("Who is told", "deliver", ""),
+    ("Limits and retries", "timeout max_attempts", "retry dead_letter"),
+)
+
+
+class JobEditor(Editor[JobSpec]):
+    def __init__(self, request: HttpRequest, value: dict[str, Any], job: Job | None = None, name: str = "") -> None:
+        super().__init__(request, JobSpec, value)
+        self.request, self.job = request, job
+        self.kind, self.schedule = self._choice("kind", KINDS), self._choice("schedule", SCHEDULES)
+        if job or not self.submitted:
+            self.draft.texts["name"] = [job.name if job else name]
+
+    def spec(self) -> JobSpec | None:
+        for key in (self.kind, self.schedule):
+            if not self.draft.one(key).strip() and key not in self.opened_with:
+                self.draft.errors[key] = "Fill this in."
+        return self.read(without=FOREIGN_KEYS[self.kind] | (SCHEDULES.keys() - {self.schedule}))  # type: ignore[index]
+
+    def save(self) -> Job | None:
+        name, spec = self.read_name(), self.spec()
+        if not spec:
+            return None
+        if reason := rights.refusal(self.request, vetting.privileges(spec)):
+            self.draft.errors[""] = reason
+            return None
+        for where, problem in vetting.problems(spec, Provider.specs()):
+            self.draft.refuse(where, problem)
+        return None if self.draft.errors else self._store(name, spec)
+
+    def layout(self) -> dict[str, Any]:
+        self._offer_functions()
+        fields = self.fields
+        for key, view in fields.items():
+            view["kinds_of_job"] = " ".join(kind for kind, own in KEYS_BY_KIND.items() if key in own)
+            view["schedule"] = key if key in SCHEDULES else ""
+        identity = [
+            *([] if self.job else [self.name_field("ticket-digest", "It cannot be changed later.")]),
+            fields.pop("description"),
+        ]
+        sections: list[View] = [
+            {"title": title, "shown": [fields.pop(key) for key in shown.split()]}
+            | {"folded": [fields.pop(key) for key in folded.split()]}
+            for title, shown, folded in SECTIONS
+        ]
+        sections[-1]["folded"] += fields.values()
+        for section in sections:
+            section["open"] = any(view["open"] for view in section["folded"])
+        sections[0]["choice"] = {"name": "kind", "options": KINDS.items(), "chosen": self.kind}
+        sections[1]["choice"] = {"name": "schedule", "options": SCHEDULES.items(), "chosen": self.schedule}
+        return {"identity": identity, "sections": sections}
+
+    def _choice(self, name: str, options: dict[str, str]) -> str:
+        if (chosen := self.draft.one(name)) in options:
+            return chosen
+        return next((key for key in options if key in self.opened_with), next(iter(options)))
+
+    @transaction.atomic
+    def _store(self, name: str, spec: JobSpec) -> Job | None:
+        take_turn("admin saves a job")  # else two saves could take one name, or close a circle of waiting
+        private_network = rights.holds(self.request, Privilege.PRIVATE_NETWORK)
+        if self.job:
+            if not (job := lock_jobs([self.job.pk]).get(self.job.pk)):
+                self.draft.errors[""] = "This job has just been deleted."
+                return None
+            if job.definition_id != self.job.definition_id:
+                rights.guard(self.request, job)
+            if not self.may_replace(job.spec.as_typed()):
+                return None
+            if job.spec == spec and job.state != State.RETIRED and private_network <= job.definition.private_network:
+                return job
+        elif Job.objects.filter(name=name).exists():
+            self.draft.errors["name"] = "Another job has this name."
+        self._check_waiting(name, spec)
+        if self.draft.errors:
+            return None
+        actor = rights.actor(self.request)
+        return save_jobs({name: spec}, actor=actor, private_network=private_network, now=timezone.now())[0]
+
+    def _check_waiting(self, name: str, spec: JobSpec) -> None:
+        """Follows the jobs that it waits for, and no others."""
+        awaits, live = {name: vetting.awaited_jobs(spec)}, Job.objects.exclude(state=State.RETIRED)
+        while unseen := set().union(*awaits.values()) - awaits.keys():
+            texts = dict(live.filter(name__in=unseen).values_list("name", "definition__text"))
+            awaits |= {
+                each: vetting.awaited_jobs(read_spec(texts[each])) if each in texts else set() for each in unseen
+            }
+            for missing in (unseen - texts.keys()) & awaits[name]:
+                self.draft.refuse(("inputs",), f"There is no job {missing} to wait for.")
+        try:
+            vetting.vet_dependencies(awaits)
+        except ValueError as error:
+            self.draft.refuse(("inputs",), str(error))
+
+    def _offer_functions(self) -> None:
+        """Suggests the functions, and gives the chosen one a row for each of its parameters."""
+        draft, rows = self.draft, self.form.parts["params"]
+        assert isinstance(rows, Rows)
+        draft.suggestions["function"] = list(functions.offered())
+        for row in draft.rows("params") if "refresh" in self.posted else ():
+            if not draft.one(f"{row}.value"):
+                draft.remove_row(row)
+        present = {draft.one(f"{row}.name"): row for row in draft.rows("params")}
+        for parameter in parameters(chosen_function(draft.one("function"))):
+            row = present.get(parameter.name, "")
+            if not row and (not self.submitted or "refresh" in self.posted):
+                row = rows.append(draft, "params", key=parameter.name)
+                draft.texts[f"{row}.value"] = ["", _way_of(parameter)]
+            required = parameter.default is parameter.empty
+            draft.hints[f"{row}.value"] = "Required" if required else f"By default {parameter.default}"
+
+
+def chosen_function(name: str) -> Callable[..., Any] | None:
+    try:
+        return functions.resolve(name.strip())
+    except Failure:
+        return None
+
+
+def parameters(function: Callable[..., Any] | None) -> list[inspect.Parameter]:
+    found = inspect.signature(function).parameters.values() if function else ()
+    return [
+        each for each in found if each.name != "ctx" and each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
+    ]
+
+
+def _way_of(parameter: inspect.Parameter) -> str:
+    declared = type(parameter.default) if parameter.annotation is parameter.empty else parameter.annotation
+    written = (declared if isinstance(declared, str) else inspect.formatannotation(declared)).lower()
+    ways = {"dict": "yaml", "mapping": "yaml", "list": "lines", "tuple": "lines", "sequence": "lines", "str": "text"}
+    way = next((way for word, way in ways.items() if word in written), "auto")
+    return "yaml" if way == "lines" and ("int" in written or "float" in written) else way

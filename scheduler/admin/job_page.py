@@ -1,0 +1,90 @@
+"""What a job's own page shows."""
+
+import json
+from datetime import datetime, time
+from typing import Any
+
+from django.contrib.admin.models import LogEntry
+from django.contrib.admin.options import get_content_type_for_model
+
+from agents.accounts import split_model
+from reports.admin import charts
+from reports.admin.history import BULKY
+from reports.models import Run
+from scheduler.admin import bounds
+from scheduler.admin.editor.editing import difference
+from scheduler.admin.overview import standings
+from scheduler.models import Job, JobEvent, Lesson, Provider
+from scheduler.policy.lore import SLOT, SLOTS, Lore
+from scheduler.transitions.planning import job_subject, provider_subject
+
+CHARTED, LISTED, EVENTS = 90, 15, 15
+Action = JobEvent.Action
+
+
+def job_page(job: Job, now: datetime) -> dict[str, Any]:
+    runs = list(Run.objects.filter(job_id=job.pk).defer(*BULKY).order_by("-period", "-rerun")[:CHARTED])
+    events = list(job.events.select_related("definition").order_by("-pk")[: EVENTS + 1])
+    planned = next((run for run in runs if run.plan), None)
+    return {
+        "job": job,
+        "spec": job.spec,
+        "standing": standings([job], now)[0],
+        "bounds": bounds.in_words(job.spec),
+        "caps": bounds.caps(job.pk, job.spec, now),
+        "history": _history(runs, events),
+        "durations": charts.durations(runs),
+        "costs": charts.costs(runs),
+        "overload": overload(job, planned, now),
+        "planned": planned,
+        "notes": job.notes.defer("embedding").order_by("key")[:5],
+        "changes": _changes(job, events),
+    }
+
+
+def _history(runs: list[Run], events: list[JobEvent]) -> list[dict[str, Any]]:
+    """Pauses stand among the runs."""
+    rows: list[dict[str, Any]] = [{"at": run.period, "run": run} for run in runs[:LISTED]]
+    rows += [
+        {"at": event.at, "event": event} for event in events if event.action not in (Action.CREATED, Action.EDITED)
+    ]
+    return sorted(rows, key=lambda row: row["at"], reverse=True)[:LISTED]
+
+
+def _changes(job: Job, events: list[JobEvent]) -> list[dict[str, Any]]:
+    changes = []
+    for event, earlier in zip(events[:EVENTS], [*events[1:], None], strict=False):
+        change = {"at": event.at, "actor": event.actor, "what": event.get_action_display(), "note": event.note}
+        if earlier and earlier.definition_id != event.definition_id:
+            change["lines"] = difference(*(json.loads(each.definition.text) for each in (earlier, event)))
+        changes.append(change)
+    logged = LogEntry.objects.filter(content_type=get_content_type_for_model(Job), object_id=str(job.pk))
+    changes += [
+        {"at": entry.action_time, "actor": entry.user.get_username(), "what": entry.change_message}
+        for entry in logged.select_related("user")[:EVENTS]
+    ]
+    return sorted(changes, key=lambda change: change["at"], reverse=True)[:EVENTS]
+
+
+def overload(job: Job, planned: Run | None, now: datetime) -> charts.Chart | None:
+    """By the clock of the job's zone. What the job saw itself goes before what its provider's other jobs saw."""
+    spec = job.spec
+    shared = [provider_subject(split_model(spec.models[0], Provider.specs())[0])] if spec.prompt else []
+    lessons = Lesson.objects.in_bulk(subjects := [*shared, job_subject(job.pk)])
+    lore = [Lore.load(lessons[subject].data) for subject in subjects if subject in lessons]
+    rates = {clock: rate for each in lore for clock, rate, _ in each.overload_by_slot(now, spec.zone)}
+    if not rates:
+        return None
+    bars = [
+        charts.Bar(
+            _place(clock), f"{clock:%H:%M}: {rate:.0%} overloaded", [("partial" if rate else "success", rate or 0.03)]
+        )
+        for clock, rate in rates.items()
+    ]
+    chosen = _place(planned.due_at.astimezone(spec.zone).time()) if planned else None
+    ticks = ["00:00", "06:00", "12:00", "18:00", "24:00"]
+    return charts.Chart(bars, 100 / SLOTS, ticks, "{:.0%}".format, top=1, mark=chosen)
+
+
+def _place(clock: time) -> float:
+    return 100 * (clock.hour * 3600 + clock.minute * 60) / (SLOT * SLOTS)

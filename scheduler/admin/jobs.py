@@ -1,0 +1,91 @@
+"""The list of jobs, a job's page, and its form."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.template.response import TemplateResponse
+from django.urls import reverse
+from django.utils import timezone
+
+from reports.admin.listing import ordered, page_of
+from reports.admin.pages import FORM, go, page, show
+from scheduler.admin import rights
+from scheduler.admin.job_actions import JobActions, job_link
+from scheduler.admin.job_editor import JobEditor
+from scheduler.admin.job_page import job_page
+from scheduler.admin.memory_pages import MemoryPages
+from scheduler.admin.overview import JobFilters, standings, with_last_run
+from scheduler.admin.preview import preview
+from scheduler.job_templates import TEMPLATES
+from scheduler.models import Job
+from scheduler.spec import JobSpec
+from scheduler.transitions import jobs
+
+VIEW, ADD, CHANGE = (f"scheduler.{verb}_job" for verb in ("view", "add", "change"))
+
+
+@admin.register(Job)
+class Jobs(JobActions, MemoryPages):
+    @page("", VIEW)
+    def changelist(self, request: HttpRequest) -> HttpResponse:
+        filters, now = JobFilters(request), timezone.now()
+        found = page_of(ordered(filters.jobs(now), "name", filters.asked.get("after")))
+        return show(
+            request, "scheduler/jobs.html", "Jobs", filters=filters, page=found, rows=standings(found.rows, now)
+        )
+
+    @page("<int:pk>/", VIEW)
+    def detail(self, request: HttpRequest, pk: int) -> HttpResponse:
+        job = get_object_or_404(with_last_run(), pk=pk)
+        locked = request.user.has_perm(CHANGE) and rights.job_refusal(request, job)
+        return show(request, "scheduler/job.html", job.name, locked=locked, **job_page(job, timezone.now()))
+
+    @page("templates/", ADD)
+    def templates(self, request: HttpRequest) -> HttpResponse:
+        return show(request, "scheduler/templates.html", "Start from a template", job_templates=TEMPLATES.items())
+
+    @page("add/", ADD, FORM)
+    def add(self, request: HttpRequest) -> HttpResponse:
+        name = request.GET.get("template", "")
+        if name in TEMPLATES:
+            return _edit(request, "New job", JobSpec.model_validate(TEMPLATES[name].spec).as_typed(), name=name)
+        return _edit(request, "New job", {})
+
+    @page("<int:pk>/duplicate/", ADD, FORM)
+    def duplicate(self, request: HttpRequest, pk: int) -> HttpResponse:
+        job = _guarded(request, pk)
+        return _edit(request, f"Duplicate {job.name}", job.spec.as_typed(), name=f"{job.name[:95]}-copy")
+
+    @page("<int:pk>/change/", CHANGE, FORM)
+    def change(self, request: HttpRequest, pk: int) -> HttpResponse:
+        job = _guarded(request, pk)
+        return _edit(request, f"Edit {job.name}", job.spec.as_typed(), job)
+
+    @page("<int:pk>/delete/", "scheduler.delete_job", FORM)
+    def delete(self, request: HttpRequest, pk: int) -> HttpResponse:
+        job = _guarded(request, pk)
+        if request.method != "POST":
+            return show(request, "scheduler/delete.html", f"Delete {job.name}?", job=job)
+        self.log_deletions(request, [job])
+        jobs.delete([pk], rights.actor(request), timezone.now())
+        return go(request, reverse("admin:scheduler_job_changelist"), f"Deleted {job.name}. Its runs and spend stay.")
+
+
+def _guarded(request: HttpRequest, pk: int) -> Job:
+    job = get_object_or_404(Job, pk=pk)
+    rights.guard(request, job)
+    return job
+
+
+def _edit(
+    request: HttpRequest, title: str, value: dict[str, Any], job: Job | None = None, name: str = ""
+) -> HttpResponse:
+    editor = JobEditor(request, value, job, name)
+    if "preview" in request.POST:
+        return TemplateResponse(request, "scheduler/parts/preview.html", preview(editor, timezone.now()))
+    if editor.saving and (saved := editor.save()):
+        return go(request, job_link(saved), f"Saved {saved.name}.")
+    cancel = job_link(job) if job else reverse("admin:scheduler_job_changelist")
+    return show(request, "scheduler/job_form.html", title, editor=editor, job=job, cancel=cancel, **editor.layout())

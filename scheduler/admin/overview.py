@@ -1,0 +1,100 @@
+"""How jobs are doing, for many at once in a fixed number of queries."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+
+from django import forms
+from django.db.models import Prefetch, Q, QuerySet
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import format_html_join
+from django.utils.safestring import SafeString
+
+from reports.admin.history import BULKY
+from reports.admin.listing import Filters, any_of
+from reports.models import Run, Spend, Status
+from scheduler import health
+from scheduler.models import Job, State
+from scheduler.transitions.ledger import spans
+
+STRIP = 14
+CONDITIONS = [("failing", "Failing"), ("late", "Late"), ("idle", "Idle"), *State.choices]
+
+
+class JobFilters(Filters):
+    state = forms.ChoiceField(choices=[("", "Any but retired"), *CONDITIONS])
+    kind = forms.ChoiceField(choices=any_of((kind, kind.title()) for kind in ("prompt", "function", "command")))
+
+    def jobs(self, now: datetime) -> QuerySet[Job]:
+        jobs = self.narrow(with_last_run(), ("name", "definition__text"), "kind")
+        return jobs.filter(in_condition(self.asked["state"], now) if "state" in self.asked else ~Q(state=State.RETIRED))
+
+
+def with_last_run() -> QuerySet[Job]:
+    """Last runs come by a query of their own: a join can tempt the database into reading all of history."""
+    from_runs = Prefetch("last_run", Run.objects.defer(*BULKY))
+    return Job.objects.select_related("definition").prefetch_related(from_runs)
+
+
+def in_condition(condition: str, now: datetime) -> Q:
+    unclaimed = Run.objects.filter(status=Status.WAITING, not_before__lt=now - health.LATE).values("job_id")
+    of_active = {
+        "late": Q(next_due_at__lt=now - health.LATE) | Q(pk__in=unclaimed),
+        "failing": Q(failing=True),
+        "idle": Q(last_run__idle=True),
+    }
+    return Q(state=State.ACTIVE) & of_active[condition] if condition in of_active else Q(state=condition)
+
+
+@dataclass
+class Standing:
+    job: Job
+    condition: str
+    open_run: Run | None
+    next_start: datetime | None
+    spent: Decimal  # in this UTC month
+    strip: SafeString
+
+
+def standings(jobs: Sequence[Job], now: datetime) -> list[Standing]:
+    ids = [job.pk for job in jobs]
+    open_runs = {run.job_id: run for run in Run.objects.filter(job_id__in=ids, not_before__isnull=False).defer(*BULKY)}
+    spent = dict(Spend.objects.filter(job_id__in=ids, span=spans(now.date())[1]).values_list("job_id", "usd"))
+    recent = _recent_runs(ids)
+    return [
+        Standing(
+            job,
+            health.condition(job, open_runs.get(job.pk), now),
+            open_runs.get(job.pk),
+            health.next_start(job, open_runs.get(job.pk)),
+            spent.get(job.pk, Decimal(0)),
+            _strip(recent[job.pk]),
+        )
+        for job in jobs
+    ]
+
+
+def _recent_runs(ids: Sequence[int]) -> dict[int, list[Run]]:
+    """One short walk of the index for each job, where a window function would read all their runs."""
+    newest = f"SELECT id, job_id, period, status FROM {Run._meta.db_table} WHERE job_id = %s ORDER BY period DESC"
+    query = " UNION ALL ".join([f"SELECT * FROM ({newest}, rerun DESC LIMIT {STRIP}) AS newest"] * len(ids))
+    recent = defaultdict(list)
+    for run in Run.objects.raw(query, ids) if ids else ():
+        recent[run.job_id].append(run)
+    return recent
+
+
+def _strip(runs: list[Run]) -> SafeString:
+    """Made here, since a template takes several times as long over hundreds of marks."""
+    folder, zone = reverse("admin:reports_run_changelist"), timezone.get_current_timezone()
+    return format_html_join(
+        "",
+        '<a href="{}{}/change/" class="{}" title="{}" tabindex="-1"></a>',
+        (
+            (folder, run.pk, run.status, f"{run.period.astimezone(zone):%d %b %H:%M}: {run.status}")
+            for run in sorted(runs, key=lambda run: (run.period, run.pk))
+        ),
+    )

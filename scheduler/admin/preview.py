@@ -1,0 +1,98 @@
+"""What a job would do as its form stands. Nothing is fetched, and no model is called."""
+
+import inspect
+from collections.abc import Iterator
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from django.utils import timezone
+
+from agents import prices
+from agents.accounts import split_model
+from agents.outcomes import Failure
+from agents.templates import render
+from reports.wording import dollars
+from scheduler.admin.job_editor import JobEditor, chosen_function
+from scheduler.models import Provider
+from scheduler.policy.schedule import firings, parse_schedule
+from scheduler.spec import JobSpec
+
+FIRINGS, LONGEST_PROMPT = 5, 20_000
+
+
+class StandIn:
+    """Prints as its own name, whichever of its parts a template asks for."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __str__(self) -> str:
+        return f"⟨{self._name}⟩"
+
+    def __getitem__(self, part: object) -> "StandIn":
+        return self if isinstance(part, slice) else StandIn(f"{self._name}.{part}")
+
+    def __iter__(self) -> Iterator["StandIn"]:
+        return iter([self[0]])
+
+    def __len__(self) -> int:
+        return 1
+
+
+def preview(editor: JobEditor, now: datetime) -> dict[str, Any]:
+    shown = _schedule(editor.schedule, editor.draft.one(editor.schedule), now) | {"kind": editor.kind}
+    if editor.kind == "function" and (function := chosen_function(editor.draft.one("function"))):
+        shown["about_function"] = inspect.getdoc(function)
+    if editor.kind != "prompt":
+        return shown
+    if not shown.get("firings"):  # the prompt can be shown all the same
+        editor.schedule, editor.draft.texts["every"] = "every", ["1d"]
+    if not (spec := editor.spec()):
+        name, error = next(iter(editor.draft.errors.items()))
+        return shown | {"unfinished": "" if name == "prompt" else f"{name.partition('.')[0]}: {error}".lstrip(": ")}
+    period = (shown.get("firings") or [now])[0]
+    return shown | _prompt(spec, editor.draft.one("name") or "job", period) | _money(spec)
+
+
+def _schedule(key: str, text: str, now: datetime) -> dict[str, Any]:
+    if not text.strip():
+        return {}
+    try:
+        schedule = parse_schedule(f"{key}: {text}")
+    except ValueError as error:
+        return {"schedule_error": str(error)}
+    first = schedule.first(now)
+    upcoming = [first, *firings(schedule, first, FIRINGS - 1)] if first else []
+    viewers = timezone.get_current_timezone_name()
+    other_zone = viewers if key == "cron" and ";" not in text and viewers != "UTC" else ""
+    return {"schedule": schedule.describe(), "firings": upcoming, "key": key, "other_zone": other_zone}
+
+
+def _prompt(spec: JobSpec, job: str, period: datetime) -> dict[str, Any]:
+    inputs = {name: StandIn(f"input {name}") for name in spec.inputs}
+    earlier = {"memory": StandIn("notes"), "last_output": StandIn("last output")}
+    following = spec.schedule.after(period)
+    since = period - (following - period) if following else period
+    try:
+        system, prompt = (
+            render(text or "", job=job, period=period, since=since, zone=spec.zone, inputs=inputs, **earlier)
+            for text in (spec.system, spec.prompt)
+        )
+    except Failure as failure:
+        return {"prompt_error": str(failure)}
+    return {"system": system[:LONGEST_PROMPT], "prompt": prompt[:LONGEST_PROMPT]}
+
+
+def _money(spec: JobSpec) -> dict[str, Any]:
+    accounts, models = Provider.accounts(), []
+    for reference in spec.models:
+        provider, model = split_model(reference, accounts)
+        if prices.known(accounts[provider], model):
+            # From a small call, since some prices step up with the size of the input.
+            rates = (prices.cost_of(accounts[provider], model, *used) * 1000 for used in ((1000, 0), (0, 1000)))
+            models.append((reference, "{} in, {} out, per million tokens".format(*map(dollars, rates))))
+        else:
+            models.append((reference, "no known price, so it cannot be saved"))
+    limits: list[Decimal | None] = [spec.budget_usd, spec.daily_budget_usd, spec.monthly_budget_usd]
+    return {"most": dollars(min(limit for limit in limits if limit is not None)), "models": models}

@@ -1,0 +1,128 @@
+"""Providers, with their holds."""
+
+import json
+
+from django.contrib import admin, messages
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+from django.utils import timezone
+
+from agents.accounts import BUILT_IN, ProviderSpec
+from agents.network import is_private
+from agents.schema import Privilege
+from agents.secrets import redact
+from reports.admin.pages import ACTION, FORM, OPERATE, Pages, back, go, page, show
+from scheduler import vetting
+from scheduler.admin import rights
+from scheduler.admin.editor import Editor
+from scheduler.models import Hold, Job, Lesson, Provider, State
+from scheduler.spec import read_spec
+from scheduler.transitions import holds
+from scheduler.transitions.bulk import take_turn
+from scheduler.transitions.planning import provider_subject
+from scheduler.wake import name_some
+
+ADD, CHANGE = "scheduler.add_provider", "scheduler.change_provider"
+
+
+@admin.register(Provider)
+class Providers(Pages):
+    @page("", "scheduler.view_provider")
+    def changelist(self, request: HttpRequest) -> HttpResponse:
+        keys, in_force = dict(Provider.objects.values_list("name", "pk")), list(Hold.objects.all())
+        rows = [
+            {"name": name, "pk": keys.get(name), "built_in": name in BUILT_IN, "api": account.spec.api}
+            | {"address": redact(account.base_url), "variable": account.key_variable, "has_key": bool(account.key)}
+            | {"prices": account.spec.prices.items()}
+            | {
+                "holds": [
+                    hold for hold in in_force if hold.provider == name and (hold.probing or hold.until > timezone.now())
+                ]
+            }
+            for name, account in Provider.accounts().items()
+        ]
+        return show(request, "scheduler/providers.html", "Providers", providers=rows)
+
+    @page("add/", ADD, FORM)
+    def add(self, request: HttpRequest) -> HttpResponse:
+        name = request.GET.get("name", "")
+        return self._edit(
+            request, Provider(name=name, data={"api": BUILT_IN[name].api if name in BUILT_IN else "openai"})
+        )
+
+    @page("<int:pk>/change/", CHANGE, FORM)
+    def change(self, request: HttpRequest, pk: int) -> HttpResponse:
+        return self._edit(request, get_object_or_404(Provider, pk=pk))
+
+    @page("<int:pk>/delete/", "scheduler.delete_provider", ACTION)
+    def delete(self, request: HttpRequest, pk: int) -> HttpResponse:
+        provider = get_object_or_404(Provider, pk=pk)
+        if problem := _breakage(provider.name, BUILT_IN.get(provider.name)):
+            return back(request, problem, messages.WARNING)
+        self.log_deletions(request, [provider])
+        provider.delete()
+        holds.lift(provider.name, rights.actor(request), timezone.now())
+        return back(request, f"Deleted {provider.name}.")
+
+    @page("lift/", OPERATE, ACTION)
+    def lift(self, request: HttpRequest) -> HttpResponse:
+        name = redact(request.POST.get("id", ""))
+        if not holds.lift(name, rights.actor(request), timezone.now()):
+            return back(request, "That hold had already ended.", messages.WARNING)
+        return back(request, f"Lifted the hold on {name}. Waiting runs return a few at a time.")
+
+    @page("forget/", CHANGE, ACTION)
+    def forget(self, request: HttpRequest) -> HttpResponse:
+        with transaction.atomic():
+            take_turn(holds.LOCK)
+            Lesson.objects.filter(subject=provider_subject(redact(request.POST.get("id", "")))).delete()
+        return back(request, "Forgot when that provider is busy. Each job keeps what it saw itself.")
+
+    def _edit(self, request: HttpRequest, provider: Provider) -> HttpResponse:
+        editor, listing = Editor(request, ProviderSpec, provider.data), reverse("admin:scheduler_provider_changelist")
+        if provider.pk or not editor.submitted:
+            editor.draft.texts["name"] = [provider.name]
+        if editor.saving and self._save(request, editor, provider):
+            return go(request, listing, f"Saved {provider.name}.")
+        title = f"Edit {provider.name}" if provider.pk else "New provider"
+        identity = [] if provider.pk else [editor.name_field("gateway", "Jobs name its models as this:model.")]
+        return show(request, "scheduler/form.html", title, editor=editor, identity=identity, cancel=listing)
+
+    def _save(self, request: HttpRequest, editor: Editor[ProviderSpec], provider: Provider) -> bool:
+        provider.name, spec, errors = editor.read_name(), editor.read(), editor.draft.errors
+        if not spec:
+            return False
+        try:
+            vetting.vet_provider(provider.name, spec)
+        except ValueError as error:
+            errors["base_url"] = str(error)
+        needs = {Privilege.SECRETS: spec.key_secret, Privilege.PRIVATE_NETWORK: is_private(spec.base_url or "")}
+        if problem := rights.refusal(request, filter(needs.get, needs)) or _breakage(provider.name, spec):
+            errors[""] = problem
+        with transaction.atomic():
+            take_turn("admin saves a provider")
+            stored = Provider.objects.select_for_update().filter(name=provider.name).first()
+            if stored and not provider.pk:
+                errors["name"] = "Another provider has this name."
+            if errors or (stored and not editor.may_replace(stored.data)):
+                return False
+            saved, _ = Provider.objects.update_or_create(name=provider.name, defaults={"data": spec.as_typed()})
+        self.log_change(request, saved, "Saved")
+        return True
+
+
+def _breakage(name: str, spec: ProviderSpec | None) -> str:
+    """Names the jobs whose models would lose their price if the provider became this, or went."""
+    before = Provider.specs()
+    after = {other: each for other, each in (before | {name: spec}).items() if each}
+    jobs = Job.objects.filter(kind="prompt").exclude(state=State.RETIRED)
+    users = jobs if name == "anthropic" else jobs.filter(definition__text__contains=f"{json.dumps(name)[:-1]}:")
+    specs = ((job, read_spec(text)) for job, text in users.values_list("name", "definition__text"))
+    broken = [
+        job
+        for job, each in specs
+        if any(vetting.model_problems(each, after)) and not any(vetting.model_problems(each, before))
+    ]
+    return f"That would leave a model with no price in {name_some(broken)}. Change those jobs first." if broken else ""

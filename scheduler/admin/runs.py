@@ -1,0 +1,77 @@
+"""A run's report, and what a person can do about it."""
+
+from django.contrib import admin, messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+
+from agents.outcomes import Outcome
+from reports.admin.pages import ACTION, OPERATE, back, page, show
+from reports.admin.runs import VIEW, History
+from reports.models import Run, Status
+from scheduler.admin import bounds
+from scheduler.admin.job_actions import watch
+from scheduler.admin.rights import actor
+from scheduler.models import Job
+from scheduler.spec import read_spec
+from scheduler.transitions import by_hand
+from scheduler.wake import wake, wake_deliveries
+
+
+@admin.register(Run)
+class Runs(History):
+    def job_id_of(self, name: str) -> int | None:
+        return Job.objects.filter(name=name).values_list("pk", flat=True).first()
+
+    @page("<int:pk>/change/", VIEW)
+    def change(self, request: HttpRequest, pk: int) -> HttpResponse:
+        run = get_object_or_404(Run.objects.select_related("definition").defer("progress", "withheld"), pk=pk)
+        spec, attempts = read_spec(run.definition.text), list(run.attempts.all())
+        deliveries = list(run.deliveries.defer("message").order_by("pk"))
+        job = Job.objects.filter(pk=run.job_id).first()
+        for earlier, attempt in zip([None, *attempts], attempts, strict=False):
+            fell_back = attempt.model not in ("", earlier.model if earlier else "", spec.models[0])
+            vars(attempt).update(fell_back=fell_back, took=attempt.finished_at - attempt.started_at)
+        context = {
+            "run": run,
+            "job": job,
+            "spec": spec,
+            "attempts": attempts,
+            "deliveries": deliveries,
+            "counters": list((run.counters or {}).items()),
+            "gauges": bounds.used_by(run, spec, attempts, timezone.now()) if run.is_open or run.started_at else [],
+            "tokens": [sum(getattr(each, f"{side}_tokens") for each in attempts) for side in ("input", "output")],
+            "changing": run.is_open or any(delivery.not_before for delivery in deliveries),
+            "may_retry": job and run.status in by_hand.UNDONE,
+            "may_accept": run.status == Status.FAILED and run.reason == Outcome.CHECK_FAILED,
+        }
+        return show(request, "scheduler/run.html", f"Run {pk} of {run.job_name}", **context)
+
+    @page("<int:pk>/retry/", OPERATE, ACTION)
+    def retry(self, request: HttpRequest, pk: int) -> HttpResponse:
+        try:
+            return watch(request, by_hand.retry(_find(pk).pk, timezone.now()))
+        except by_hand.NotPossible as error:
+            return back(request, str(error), messages.WARNING)
+
+    @page("<int:pk>/cancel/", OPERATE, ACTION)
+    def cancel(self, request: HttpRequest, pk: int) -> HttpResponse:
+        try:
+            run = by_hand.cancel(_find(pk).pk, actor(request), timezone.now())
+        except by_hand.NotPossible as error:
+            return back(request, str(error), messages.WARNING)
+        wake(run.queue, [run.job_name])  # another run may have been queued behind it
+        return back(request, "Its worker will stop it in a moment." if run.is_open else "Cancelled.")
+
+    @page("<int:pk>/accept/", OPERATE, ACTION)
+    def accept(self, request: HttpRequest, pk: int) -> HttpResponse:
+        try:
+            run = by_hand.accept(_find(pk).pk, actor(request), timezone.now())
+        except by_hand.NotPossible as error:
+            return back(request, str(error), messages.WARNING)
+        wake_deliveries(read_spec(run.definition.text).label or "")
+        return back(request, "Accepted. The run is now a success.")
+
+
+def _find(pk: int) -> Run:
+    return get_object_or_404(Run.objects.only("pk"), pk=pk)

@@ -1,0 +1,11 @@
+from django.apps import AppConfig
+from django.db.models.signals import post_migrate
+
+from scheduler.groups import create_groups
+
+
+class Scheduler(AppConfig):
+    name = "scheduler"
+
+    def ready(self) -> None:
+        post_migrate.connect(create_groups, sender=self)

@@ -1,0 +1,32 @@
+"""The three groups. Users and groups themselves are for superusers, since editing one means gaining its rights."""
+
+from typing import Any
+
+from django.apps import apps
+from django.db import connections
+
+VIEWERS = {
+    "scheduler": ["view_job", "view_memory", "view_hold"],
+    "reports": ["view_run", "view_delivery", "view_finding", "view_incident"],
+}
+EDITORS = VIEWERS | {
+    "scheduler": [*VIEWERS["scheduler"], "add_job", "change_job", "delete_job", "operate_job", "change_memory"]
+}
+OPERATORS = dict.fromkeys(["scheduler", "reports", "django_celery_beat", "django_celery_results"])  # all of each
+GROUPS: dict[str, dict[str, Any]] = {"viewers": VIEWERS, "editors": EDITORS, "operators": OPERATORS}
+
+
+def create_groups(using: str, **_: Any) -> None:
+    """A group that exists is left as its owner has it."""
+    from django.contrib.auth.management import create_permissions  # it needs the apps loaded
+
+    group_model, permission_model = apps.get_model("auth.Group"), apps.get_model("auth.Permission")
+    if permission_model._meta.db_table not in connections[using].introspection.table_names():
+        return  # only some apps were migrated
+    for label in OPERATORS:  # this app's signal comes before Django has made them
+        create_permissions(apps.get_app_config(label), verbosity=0, using=using)
+    for name, grants in GROUPS.items():
+        group, created = group_model.objects.using(using).get_or_create(name=name)
+        for label, codenames in grants.items() if created else ():
+            offered = permission_model.objects.using(using).filter(content_type__app_label=label)
+            group.permissions.add(*(offered.filter(codename__in=codenames) if codenames else offered))

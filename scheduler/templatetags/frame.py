@@ -1,0 +1,71 @@
+"""What surrounds every page: the menu, the banners, and the label on the demo."""
+
+from typing import Any
+
+from django import template
+from django.conf import settings
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils import timezone
+
+from scheduler.health import examine
+
+register = template.Library()
+SUPERUSER = "superuser"  # no permission has this name, and a superuser has them all
+MENU = {
+    "": [
+        ("Home", "home", "admin:index", ""),
+        ("Jobs", "event_repeat", "admin:scheduler_job_changelist", "scheduler.view_job"),
+        ("Runs", "history", "admin:reports_run_changelist", "reports.view_run"),
+        ("Failures", "report", "admin:reports_run_failures", "reports.view_run"),
+        ("Findings", "search_check", "admin:reports_finding_changelist", "reports.view_finding"),
+        ("Deliveries", "send", "admin:reports_delivery_changelist", "reports.view_delivery"),
+        ("Incidents", "notifications", "admin:reports_incident_changelist", "reports.view_incident"),
+    ],
+    "Set-up": [
+        ("Providers", "hub", "admin:scheduler_provider_changelist", "scheduler.view_provider"),
+        ("Settings", "tune", "admin:scheduler_installation_changelist", "scheduler.view_installation"),
+        ("Users", "person", "admin:auth_user_changelist", SUPERUSER),
+        ("Groups", "group", "admin:auth_group_changelist", SUPERUSER),
+    ],
+    "Celery": [
+        ("Flower", "monitoring", "flower", "scheduler.use_flower"),
+        (
+            *("Periodic tasks", "timer", "admin:django_celery_beat_periodictask_changelist"),
+            "django_celery_beat.view_periodictask",
+        ),
+        (
+            *("Task results", "fact_check", "admin:django_celery_results_taskresult_changelist"),
+            "django_celery_results.view_taskresult",
+        ),
+    ],
+}
+
+
+@register.simple_tag
+def menu(request: HttpRequest) -> list[tuple[str, list[dict[str, Any]]]]:
+    sections = [
+        (
+            heading,
+            [
+                {"title": title, "icon": icon, "link": reverse(view)}
+                for title, icon, view, permission in entries
+                if not permission or request.user.has_perm(permission)
+            ],
+        )
+        for heading, entries in MENU.items()
+    ]
+    items = [item for _, entries in sections for item in entries]
+    here = [item for item in items[1:] if request.path.startswith(item["link"])] or items[:1]
+    max(here, key=lambda item: len(item["link"]))["current"] = request.path == items[0]["link"] or here != items[:1]
+    return [section for section in sections if section[1]]
+
+
+@register.simple_tag
+def health_problems() -> list[str]:
+    return examine(timezone.now()).problems
+
+
+@register.simple_tag
+def is_demo() -> bool:
+    return bool(settings.DEMO)
