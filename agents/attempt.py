@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from agents.outcomes import Failure, Outcome
 from agents.templates import render
 
 
-@dataclass(frozen=True, slots=True)
-class Assignment:
+class Assignment(NamedTuple):
     run_id: int
     job: str
     period: datetime
@@ -34,7 +33,7 @@ class Assignment:
         return max(self.ends_at - time.time(), 0)
 
 
-@dataclass(slots=True)
+@dataclass
 class Result:
     """Filled in as the attempt goes, so that one which is cut short still has something to show."""
 

@@ -84,7 +84,8 @@ def _resolve(name: str, home: str, second: int) -> Callable[..., Any]:
     if module not in modules():
         raise Failure(
             Outcome.ERROR,
-            f"The function {name} is not offered. Put its file in {_folder()}, or list its module in CRONWISE_FUNCTIONS.",
+            f"The function {name} is not offered. Put its file in {_folder()}, "
+            "or list its module in CRONWISE_FUNCTIONS.",
         )
     try:
         functions = _offered_by(load(module))

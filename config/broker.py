@@ -29,15 +29,15 @@ class Channel(filesystem.Channel):
         except FileNotFoundError:
             return []
 
-    def _put(self, queue: str, payload: Any, **_: Any) -> None:
+    def _put(self, queue: str, message: Any, **_: Any) -> None:  # type: ignore[override]
         if (queue.startswith("celeryev") or "pidbox" in queue) and self._size(queue) > MOST_UNREAD_BROADCASTS:
             return
         draft = self._folder(queue) / f"{time.time_ns()}-{uuid.uuid4().hex}"
         draft.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(dumps(payload))
+        draft.write_text(dumps(message))
         draft.rename(draft.with_suffix(".message"))
 
-    def _get(self, queue: str) -> Any:
+    def _get(self, queue: str, timeout: Any = None) -> Any:
         for path in sorted(self._messages(queue)):
             # Another consumer took it first, or a power cut left it empty.
             with suppress(FileNotFoundError, ValueError):
@@ -77,6 +77,6 @@ class Channel(filesystem.Channel):
 class Transport(filesystem.Transport):
     Channel = Channel
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         """A worker sees that it should stop only between waits. Those for replies, of a second, stay whole."""
         super().drain_events(connection, 0.25 if timeout and timeout > 1 else timeout)

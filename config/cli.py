@@ -1,5 +1,6 @@
 """The `cronwise` command."""
 
+import io
 import os
 import sys
 from contextlib import nullcontext, suppress
@@ -48,6 +49,8 @@ def main() -> None:
         return
     if command == "up" and "--demo" in options:
         _isolate_demo()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
     try:
         _run(command, needs_database=command not in NO_DATABASE and not {"-h", "--help"} & set(options))

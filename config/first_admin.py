@@ -21,4 +21,5 @@ def create_first_admin() -> str | None:
     password, copy = secrets.token_hex(10), settings.HOME / "first-password"
     write_private(copy, password + "\n")
     User.objects.create_superuser(NAME, password=password)
-    return f"Created the first login. It is shown only this once, and kept in {copy}\n  User:     {NAME}\n  Password: {password}"
+    about = f"Created the first login. It is shown only this once, and kept in {copy}"
+    return f"{about}\n  User:     {NAME}\n  Password: {password}"

@@ -67,6 +67,7 @@ DATABASES = {
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
+MACHINE_TZ = os.environ.get("TZ")
 USE_I18N = False
 
 SECRET_KEY = variable("DJANGO_KEY") or home.generated_secret(HOME / "django-key")

@@ -6,8 +6,11 @@ from typing import Any
 from django.db import models
 
 
-class JsonText(models.TextField):
+class JsonText(models.Field):
     """JSON kept as text, because jsonb reorders keys and refuses some strings."""
+
+    def get_internal_type(self) -> str:
+        return "TextField"
 
     def from_db_value(self, value: str | None, expression: Any, connection: Any) -> Any:
         return None if value is None else json.loads(value)

@@ -71,8 +71,8 @@ class JobSpec(Work):
     priority: int = Field(0, ge=-100, le=100, description="Higher goes first.")
     label: Label | None = Field(None, description="Only workers with this label run the job.")
     max_attempts: int | None = Field(None, ge=1, le=100, description="The most attempts. 1 for a command, else 5.")
-    retry: Retry = Field(default_factory=Retry, description="How long to wait between attempts, and when to.")
-    dead_letter: DeadLetter = Field(default_factory=DeadLetter, description="When to pause a job that keeps failing.")
+    retry: Retry = Field(Retry.model_construct(), description="How long to wait between attempts, and when to.")
+    dead_letter: DeadLetter = Field(DeadLetter.model_construct(), description="When to pause a job that keeps failing.")
     deliver: tuple[AnyTarget, ...] = Field((), max_length=20, description="Where reports are sent.")
 
     @model_validator(mode="after")

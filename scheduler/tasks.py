@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from celery import shared_task, signals
-from django.db import close_old_connections
+from django.db import Error, close_old_connections, connection
 from django.utils import timezone
 
 from agents import functions
@@ -63,6 +64,8 @@ def drop_dead_connections(**_: Any) -> None:
 @signals.worker_process_init.connect
 def get_ready(**_: Any) -> None:
     function_worker().get_ready()
+    with suppress(Error):  # it connects again when it is needed
+        connection.ensure_connection()
 
 
 @signals.worker_ready.connect

@@ -2,7 +2,6 @@
 
 import getpass
 import hashlib
-import os
 import pwd
 import re
 import shutil
@@ -10,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-import psutil
 from tzlocal import get_localzone_name
 
 from reports.targets.mail import MAILBOX
@@ -37,13 +35,7 @@ ADVICE = (
 
 
 def machine_zone() -> str:
-    """Django overwrites TZ, so this asks with the value that the process started with."""
-    ours = os.environ.get("TZ", "UTC")
-    os.environ["TZ"] = psutil.Process().environ().get("TZ", "")
-    try:
-        return get_localzone_name() or "UTC"
-    finally:
-        os.environ["TZ"] = ours
+    return get_localzone_name() or "UTC"
 
 
 class Crontab:

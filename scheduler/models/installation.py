@@ -95,7 +95,7 @@ class Presence(models.Model):
     @classmethod
     def sign(cls, name: str, now: datetime, queues: list[str] | None = None) -> None:
         changing = ["queues", "seen_at"]
-        cls.objects.bulk_create(
+        Presence.objects.bulk_create(
             [cls(name, queues, now)], update_conflicts=True, update_fields=changing, unique_fields=["name"]
         )
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import Case, F, QuerySet, When
 from django.db.models.functions import Coalesce
 
 from agents.attempt import Result
@@ -15,7 +15,7 @@ from reports.models import Run, Status, Trigger
 from scheduler.policy.retry import Decision
 from scheduler.spec import Unreadable
 from scheduler.transitions import holds
-from scheduler.transitions.bulk import save_all, take_turn
+from scheduler.transitions.bulk import among, fetch, save_all, take_turn
 from scheduler.transitions.outlook import Outlook
 from scheduler.transitions.rows import lock_held
 from scheduler.transitions.values import Claim, Ending
@@ -31,7 +31,7 @@ def claim_due(queue: str, limit: int, worker: str, only: int | None, now: dateti
     """
     due = Run.objects.filter(status=Status.WAITING, queue=queue, not_before__lte=now).order_by("rank", "not_before")
     due = due.filter(pk=only) if only else due
-    runs = list(due.select_related("definition").select_for_update(skip_locked=True, no_key=True, of=["self"])[:limit])
+    runs = fetch(due.select_for_update(skip_locked=True, no_key=True, of=["self"])[:limit], "definition")
     if not runs:
         return [], []
     lease = now + settings.LEASE
@@ -70,12 +70,15 @@ def renew(claims: Sequence[Claim], now: datetime) -> list[Claim]:
 
 @transaction.atomic
 def hand_back(claims: Sequence[Claim], now: datetime) -> None:
-    """For claims that were never begun: they keep their place in line, and lose no attempt."""
-    _rows(lock_held(claims)).update(status=Status.WAITING, lease_until=None, summary="Waiting for a worker.")
+    """For claims that never started: they keep their place in line, and lose no attempt."""
+    unstarted = {"attempt_started_at": None, "started_at": Case(When(attempts_made__gt=0, then="started_at"))}
+    _rows(lock_held(claims)).update(
+        status=Status.WAITING, lease_until=None, summary="Waiting for a worker.", **unstarted
+    )
 
 
 def _rows(claims: Sequence[Claim]) -> QuerySet[Run]:
-    return Run.objects.filter(pk__in=[claim.run.pk for claim in claims])
+    return Run.objects.filter(pk__in=among(claim.run.pk for claim in claims))
 
 
 def _begin(claims: Sequence[Claim], at: datetime) -> None:

@@ -69,7 +69,7 @@ def _current(holds: dict[tuple[str, str], Hold], key: tuple[str, str], ending: E
     if hold and hold.account == fingerprint:
         return hold
     at = ending.finished_at
-    return Hold(pk=hold and hold.pk, provider=key[0], model=key[1], account=fingerprint, since=at, until=at)
+    return Hold(pk=hold.pk if hold else None, provider=key[0], model=key[1], account=fingerprint, since=at, until=at)
 
 
 def _hold_account(hold: Hold, ending: Ending, now: datetime) -> Hold:

@@ -12,7 +12,7 @@ from reports.models import Definition, Incident, Run, Status, Trigger
 from scheduler.models import Installation, Job, JobEvent, Lesson, State
 from scheduler.policy.schedule import At, Every
 from scheduler.spec import JobSpec
-from scheduler.transitions.bulk import insert_rows, save_all
+from scheduler.transitions.bulk import among, insert_rows, save_all
 from scheduler.transitions.opening import ONE_PER_PERIOD, halted_periods
 from scheduler.transitions.planning import Planner, job_subject
 from scheduler.transitions.rows import close, lock_jobs, lock_runs, save_runs
@@ -144,7 +144,7 @@ def _halt(jobs: Sequence[Job], state: State, note: str, now: datetime) -> None:
         job.state, job.note, job.next_due_at = state, note, None
     save_all(jobs, *SCHEDULING)
     ids = [job.pk for job in jobs]
-    open_runs = Run.objects.filter(job_id__in=ids, finished_at=None)
+    open_runs = Run.objects.filter(job_id__in=among(ids), finished_at=None)
     waiting = [run for run in lock_runs(open_runs) if run.status == Status.WAITING]
     for run in waiting:
         close(run, Status.CANCELLED, state, f"It was waiting when the job was {state}.", now)
@@ -154,7 +154,7 @@ def _halt(jobs: Sequence[Job], state: State, note: str, now: datetime) -> None:
 def _replan(jobs: Sequence[Job], now: datetime) -> None:
     """A run that no worker has yet touched is not in flight, so the edit reaches it."""
     by_id = {job.pk: job for job in jobs}
-    runs = lock_runs(Run.objects.filter(job_id__in=by_id, status=Status.WAITING, fence=0))
+    runs = lock_runs(Run.objects.filter(job_id__in=among(by_id), status=Status.WAITING, fence=0))
     planner = Planner([(by_id[run.job_id], by_id[run.job_id].spec) for run in runs], now)
     for run in runs:
         job = by_id[run.job_id]

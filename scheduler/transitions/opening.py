@@ -12,9 +12,9 @@ from scheduler.models import Job, State
 from scheduler.policy.missed import GRACE, Gap, catch_up, gap_between
 from scheduler.policy.schedule import Cron
 from scheduler.spec import JobSpec
-from scheduler.transitions.bulk import Row, insert_rows, save_all
+from scheduler.transitions.bulk import Row, among, fetch, insert_rows, save_all
 from scheduler.transitions.planning import BACKLOG, Planner, previous, unrun_periods
-from scheduler.transitions.rows import close, queued_runs, save_runs
+from scheduler.transitions.rows import close, lock_runs, queued_runs, save_runs
 
 ONE_PER_PERIOD = "job_id, period, rerun"
 QUEUED = {"reason": "queued", "summary": "Queued behind the job's open run."}
@@ -29,12 +29,12 @@ class Opened:
 @transaction.atomic
 def open_due(now: datetime, limit: int, *, backlog: bool = False) -> Opened:
     """Opens the jobs that are due now or, with `backlog`, those that an outage left behind."""
-    due = Job.objects.select_related("definition").select_for_update(skip_locked=True, of=["self"])
+    due = Job.objects.select_for_update(skip_locked=True, no_key=True, of=["self"])
     if backlog:
         due = due.filter(next_due_at__lt=now - GRACE).order_by("-priority", "next_due_at")
     else:
         due = due.filter(next_due_at__range=(now - GRACE, now)).order_by("next_due_at", "-priority")
-    jobs = [(job, job.spec) for job in due[:limit]]
+    jobs = [(job, job.spec) for job in fetch(due[:limit], "definition")]
     if not jobs:
         return Opened()
 
@@ -71,8 +71,8 @@ class Opening:
         self.planner = Planner(jobs, now)
         self.rows: list[Row] = []
         self.superseded: list[Run] = []
-        open_runs = Run.objects.filter(job_id__in=[job.pk for job, _ in jobs], not_before__isnull=False)
-        self.open_runs = {run.job_id: run for run in open_runs.select_for_update().order_by("pk")}
+        open_runs = Run.objects.filter(job_id__in=among(job.pk for job, _ in jobs), not_before__isnull=False)
+        self.open_runs = {run.job_id: run for run in lock_runs(open_runs)}
         scheduled = queued_runs(self.open_runs).filter(trigger=Trigger.SCHEDULE)
         self.queued = dict(scheduled.values_list("job_id").annotate(Count("pk")))
 

@@ -43,7 +43,7 @@ def _lost(claim: Claim, now: datetime) -> Ending:
     if run.attempt_started_at:
         error = f"Its worker, {run.worker}, died or stopped answering."
     else:
-        error = f"Its worker, {run.worker}, was lost just after claiming it. It may not have started, so this is not counted."
+        error = f"Its worker, {run.worker}, was lost before it was known to have started, so this is not counted."
     result = Result(Outcome.LOST, error=error)
     return Ending(claim, result, run.attempt_started_at or now, now, counts=run.attempt_started_at is not None)
 

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from reports.models import Run, Status
 from scheduler.models import Job
-from scheduler.transitions.bulk import save_all
+from scheduler.transitions.bulk import among, fetch, save_all
 from scheduler.transitions.values import Claim
 
 CHANGING = (
@@ -18,19 +18,21 @@ CHANGING = (
 
 
 def lock_jobs(ids: Iterable[int], *, skip_locked: bool = False) -> dict[int, Job]:
-    jobs = Job.objects.filter(pk__in=set(ids)).select_for_update(skip_locked=skip_locked, no_key=True)
-    return {job.pk: job for job in jobs.order_by("pk")}
+    jobs = Job.objects.filter(pk__in=among(ids)).select_for_update(skip_locked=skip_locked, no_key=True)
+    return {job.pk: job for job in fetch(jobs.order_by("pk"))}
 
 
 def lock_runs(runs: QuerySet[Run], *, skip_locked: bool = False) -> list[Run]:
-    locking = runs.select_related("definition").select_for_update(skip_locked=skip_locked, no_key=True, of=["self"])
-    return list(locking.order_by("pk"))
+    locking = runs.select_for_update(skip_locked=skip_locked, no_key=True, of=["self"])
+    return fetch(locking.order_by("pk"), "definition")
 
 
 def lock_held(claims: Sequence[Claim]) -> list[Claim]:
     """The fence: locks the runs, and gives the claims that still hold theirs, with what others may have changed."""
-    rows = Run.objects.filter(pk__in=[claim.run.pk for claim in claims]).select_for_update(no_key=True).order_by("pk")
-    current = {pk: rest for pk, *rest in rows.values_list("pk", "status", "fence", "cancelling", "cost_usd")}
+    rows = (
+        Run.objects.filter(pk__in=among(claim.run.pk for claim in claims)).select_for_update(no_key=True).order_by("pk")
+    )
+    current = {row[0]: row[1:] for row in rows.values_list("pk", "status", "fence", "cancelling", "cost_usd")}
     held = []
     for claim in claims:
         run = claim.run
@@ -41,7 +43,7 @@ def lock_held(claims: Sequence[Claim]) -> list[Claim]:
 
 
 def queued_runs(job_ids: Collection[int]) -> QuerySet[Run]:
-    return Run.objects.filter(job_id__in=job_ids, finished_at=None, not_before=None)
+    return Run.objects.filter(job_id__in=among(job_ids), finished_at=None, not_before=None)
 
 
 def postpone(run: Run, until: datetime, reason: str, summary: str) -> None:

@@ -1,6 +1,6 @@
 """What the transitions pass to one another and to workers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 from agents.accounts import Account
@@ -8,6 +8,7 @@ from agents.attempt import Assignment, Result
 from reports.models import Run, Trigger
 from scheduler.policy.retry import Decision
 from scheduler.spec import JobSpec, read_spec
+from scheduler.transitions.bulk import stored
 
 
 @dataclass(slots=True, eq=False)
@@ -52,6 +53,6 @@ class Ending:
     decision: Decision | None = None  # set where it was decided before an attempt could start
 
     def copy(self) -> "Ending":
-        run = Run.__new__(Run)
-        vars(run).update(vars(self.claim.run))  # a fifth of the cost of copy.copy
-        return replace(self, claim=replace(self.claim, run=run))
+        claim = self.claim
+        claim = Claim(stored(Run, vars(claim.run)), claim.spec, claim.begun, claim.account, claim.model, claim.probe)
+        return Ending(claim, self.result, self.started_at, self.finished_at, self.counts, self.decision)

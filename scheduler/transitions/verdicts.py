@@ -15,7 +15,7 @@ from scheduler.policy.schedule import At, Every
 from scheduler.policy.window import closes_at
 from scheduler.spec import JobSpec, read_spec
 from scheduler.transitions import dead_letter
-from scheduler.transitions.bulk import insert_rows, save_all
+from scheduler.transitions.bulk import among, insert_rows, save_all
 from scheduler.transitions.notes import change_notes
 from scheduler.transitions.rows import lock_runs, queued_runs, save_runs
 from scheduler.transitions.values import Ending
@@ -126,7 +126,7 @@ def _reschedule(run: Run, job: Job, spec: JobSpec, now: datetime) -> None:
 
 def _keep(successes: Sequence[Verdict], now: datetime) -> None:
     """Commits cursors, notes and the output, and drops the checkpoint, whose work is done."""
-    stored = Carryover.objects.filter(pk__in=[verdict.run.job_id for verdict in successes])
+    stored = Carryover.objects.filter(pk__in=among(verdict.run.job_id for verdict in successes))
     cursors = dict(stored.values_list("pk", "cursors"))
     new, moved, said = [], [], []
     for verdict in successes:

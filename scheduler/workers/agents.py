@@ -11,11 +11,11 @@ from decimal import Decimal
 from functools import cache, partial
 from typing import Any, Generic, TypeVar
 
-from agents.loop import warm_up
 from django.conf import settings
 from django.db import connection
 
 from agents.attempt import Reservation, Scene
+from agents.loop import warm_up
 from agents.outcomes import Failure, Outcome
 from agents.perform import perform_agent
 from reports import outbox
@@ -29,7 +29,8 @@ from scheduler.workers.database import database_thread, persistently, record
 from scheduler.workers.records import RunRecords
 
 log = logging.getLogger("cronwise.worker")
-Item, Answer = TypeVar("Item"), TypeVar("Answer")
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
 IN_FLIGHT = 200
 LARGEST_CLAIM = 50  # so that other workers get a share of a burst
 SENDERS = 4
@@ -159,13 +160,10 @@ class AgentWorker:
             )
         finally:
             del self.active[claim]
-        interrupted = result.outcome == Outcome.INTERRUPTED
-        if interrupted:
-            result.outcome, result.error = (
-                (Outcome.CANCELLED, "") if run.cancelling else (result.outcome, lifecycle.INTERRUPTED)
-            )
-        counts = not (interrupted and claim.spec.repeatable)
-        return await self.record(Ending(claim, result, started_at, datetime.now(UTC), counts))
+        ending = Ending(claim, result, started_at, datetime.now(UTC))
+        if result.outcome == Outcome.INTERRUPTED:
+            lifecycle.mark_stopped(ending)
+        return await self.record(ending)
 
     async def _keep_leases(self) -> None:
         while True:

@@ -4,11 +4,10 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import cache
+from itertools import takewhile
 
-from agents.attempt import Assignment, Result
 from agents.outcomes import Outcome
 from agents.perform import TIMED_OUT
 from scheduler.transitions.claiming import begin, claim_due, hand_back, renew
@@ -18,8 +17,8 @@ from scheduler.workers import lifecycle
 from scheduler.workers.database import persistently, record
 from scheduler.workers.runner import Runner
 
-FIRST_SLICE, LARGEST_SLICE = 64, 256
-SLOW = 0.05  # seconds, after which a run's companions are handed back
+FIRST_SLICE, LARGEST_SLICE = 128, 512
+SLOW = 0.025  # seconds, after which a run's companions are handed back
 LONGEST_SLICE = 0.25
 LONGEST_TURN = 5  # then the process is free for its other queues
 # What can stop itself at its time limit gets this long to hand in its output.
@@ -35,29 +34,33 @@ def _worker_of(process: int) -> "FunctionWorker":
     return FunctionWorker()
 
 
+def _may_start_unrecorded(claim: Claim) -> bool:
+    """A crash may then repeat it without using an attempt, which is allowed once, and only if it may repeat."""
+    return claim.spec.repeatable and not claim.run.attempts_made
+
+
 class FunctionWorker:
     def __init__(self) -> None:
         self._runner: Runner | None = None
-        self.size = FIRST_SLICE
+        self.size, self.handed_back = FIRST_SLICE, 0
         self.ended: list[Ending] = []
         self.shown: list[str] = []
 
     def get_ready(self) -> Runner:
-        if self._runner and not self._runner.alive() and not self._runner.channel.closed:
-            self._runner.close()
-        if not self._runner or self._runner.channel.closed:
+        if not self._runner or not self._runner.alive():
+            self.close()
             self._runner = Runner()
         return self._runner
 
     def close(self) -> None:
-        if self._runner and not self._runner.channel.closed:
+        if self._runner:
             self._runner.close()
 
     def drain(self, queue: str, only: int | None = None) -> list[str]:
         """Works until nothing is due, and says what became of each run."""
         self.shown, turn_ends, called_for_help = [], time.monotonic() + LONGEST_TURN, False
         while not lifecycle.shutting_down() and time.monotonic() < turn_ends:
-            self.get_ready()
+            self.get_ready()  # before claiming, since forking takes time
             claims, self.ended = persistently(claim_due, queue, self.size, lifecycle.worker_name(), only)
             if not claims and not self.ended:
                 return self.shown
@@ -69,73 +72,78 @@ class FunctionWorker:
         return self.shown
 
     def _run_slice(self, pending: deque[Claim], queue: str) -> None:
-        claimed, slice_ends = len(pending), time.monotonic() + LONGEST_SLICE
-        performed = 0
-        # The clock also stops a worker that was frozen from starting runs that are no longer its own.
-        while pending and time.monotonic() < slice_ends and not lifecycle.shutting_down():
-            self._perform(pending.popleft(), pending, queue)
-            performed += 1
+        claimed, slice_ends, self.handed_back = len(pending), time.monotonic() + LONGEST_SLICE, 0
+        try:
+            # The clock also stops a worker that was frozen from starting runs that are no longer its own.
+            while pending and time.monotonic() < slice_ends and not lifecycle.shutting_down():
+                self._run_batch(pending, queue)
+        except BaseException:
+            self.close()
+            raise
         self._give_up(pending, queue)
-        if performed < claimed:
-            self.size = max(performed * 2, 2)
+        if self.handed_back:
+            self.size = max((claimed - self.handed_back) * 2, 2)
         elif claimed == self.size:
             self.size = min(self.size * 2, LARGEST_SLICE)
 
-    def _perform(self, claim: Claim, companions: deque[Claim], queue: str) -> None:
-        runner = self._runner if self._runner and not self._runner.channel.closed else self.get_ready()
-        careful = not claim.spec.repeatable or claim.run.attempts_made
-        if careful:
+    def _run_batch(self, pending: deque[Claim], queue: str) -> None:
+        """Performs some of the first pending claims, and takes them out."""
+        runner, batch = self.get_ready(), list(takewhile(_may_start_unrecorded, pending))
+        if not batch:
             self._flush()
-            if not persistently(begin, claim, datetime.now(UTC)):
+            if not persistently(begin, pending[0], datetime.now(UTC)):
+                pending.popleft()
                 return
-        started_at = datetime.now(UTC)
-        task = claim.assignment(started_at)
-        runner.start(claim, task)
-        result = runner.wait(SLOW)
-        if result is None:
-            result = self._watch(runner, claim, task, started_at, lambda: self._give_up(companions, queue))
-        if result.outcome == Outcome.TIMEOUT:
-            self.close()  # whatever it started goes too
-        counts = result.outcome != Outcome.INTERRUPTED or not claim.spec.repeatable
-        self.ended.append(Ending(claim, result, started_at, datetime.now(UTC), counts))
-        if claim.begun:
+        runner.start(batch or [pending[0]], within=SLOW)
+        endings = runner.wait(runner.last_start + SLOW)
+        for _ in endings:
+            pending.popleft()
+        self.ended += endings
+        if runner.busy and runner.unanswered:
+            endings += self._watch(runner, pending.popleft(), pending, queue)
+        elif runner.busy:  # it has answered for all, and is about to say so
+            runner.wait(time.monotonic() + 1)
+        if runner.busy or any(ending.result.outcome == Outcome.TIMEOUT for ending in endings):
+            runner.close()  # whatever it started goes too
+        if any(ending.claim.begun for ending in endings):
             self._flush()
 
-    def _watch(
-        self, runner: Runner, claim: Claim, task: Assignment, started_at: datetime, shed: Callable[[], None]
-    ) -> Result:
-        """Keeps a slow run's lease until it ends or must be stopped."""
+    def _watch(self, runner: Runner, claim: Claim, companions: deque[Claim], queue: str) -> list[Ending]:
+        """Frees a slow run's companions, and keeps its lease until it ends or must be stopped."""
+        task, endings = claim.assignment(runner.sent_at), []
         # In a thread, so that the limit holds while the database keeps this one waiting.
         limit = threading.Timer(task.seconds_left + LAST_WORDS, runner.kill)
         limit.start()
         try:
-            shed()
-            wanted = claim.begun or persistently(begin, claim, started_at)
+            self._give_up(companions, queue)
+            wanted = claim.begun or persistently(begin, claim, runner.busy_since)
             renew_at = time.monotonic() + lifecycle.renewal_seconds()
-            while wanted and not lifecycle.grace_is_over():
-                if result := runner.wait(0.2):
-                    timed_out = result.outcome == Outcome.LOST and not task.seconds_left
-                    return Result(Outcome.TIMEOUT, error=TIMED_OUT, log=result.log) if timed_out else result
-                if time.monotonic() >= renew_at:
+            while runner.busy and wanted and not lifecycle.grace_is_over():
+                endings += runner.wait(time.monotonic() + 0.2, watching=True)
+                if runner.busy and time.monotonic() >= renew_at:
                     wanted = not persistently(renew, [claim])
                     renew_at = time.monotonic() + lifecycle.renewal_seconds()
-        except BaseException:
-            self.close()
-            raise
         finally:
             limit.cancel()
             limit.join()
-        log = runner.close().log
-        return (
-            Result(Outcome.INTERRUPTED, error=lifecycle.INTERRUPTED, log=log)
-            if wanted
-            else Result(Outcome.CANCELLED, log=log)
-        )
+        stopped = runner.busy
+        ending = next((each for each in (*endings, *(runner.close() if stopped else ())) if each.claim is claim), None)
+        if not ending:  # the runner's time ran out just before this one
+            self._give_up(deque([claim]), queue)
+            return []
+        result = ending.result
+        if result.outcome == Outcome.LOST and not task.seconds_left:
+            result.outcome, result.error = Outcome.TIMEOUT, TIMED_OUT
+        elif result.outcome == Outcome.LOST and stopped:
+            lifecycle.mark_stopped(ending)
+        self.ended.append(ending)
+        return [ending]
 
     def _give_up(self, claims: deque[Claim], queue: str) -> None:
         if claims:
             persistently(hand_back, list(claims))
             wake(queue, [claim.run.job_name for claim in claims])
+            self.handed_back += len(claims)
             claims.clear()
         self._flush()
 

@@ -1,6 +1,7 @@
 """A worker's name, its sign of life, and its shutdown."""
 
 import ctypes
+import gc
 import logging
 import os
 import socket
@@ -12,10 +13,12 @@ from django.conf import settings
 from django.db import Error, connection, connections
 from django.utils import timezone
 
+from agents.outcomes import Outcome
 from scheduler.models import Presence
+from scheduler.spec import read_spec
+from scheduler.transitions.values import Ending
 
 log = logging.getLogger("cronwise.worker")
-INTERRUPTED = "Its worker was shut down before it could finish."
 
 # In shared memory, because Celery tells only the main process, and its children do the work.
 _shutdown_began = RawValue(ctypes.c_double)
@@ -26,6 +29,14 @@ _signers: list[threading.Thread] = []
 
 def worker_name() -> str:
     return f"{os.getpid()}@{socket.gethostname()}"
+
+
+def warm_up() -> None:
+    """Does at start-up what would otherwise delay the first run."""
+    read_spec('{"cron": "@hourly", "function": "any"}').schedule.first(timezone.now())
+    # Forked children then share the loaded objects, and collections in mid-burst are few and skip them.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def renewal_seconds() -> float:
@@ -44,6 +55,15 @@ def shutting_down() -> bool:
 
 def grace_is_over() -> bool:
     return shutting_down() and time.time() >= _shutdown_began.value + settings.SHUTDOWN_GRACE.total_seconds()
+
+
+def mark_stopped(ending: Ending) -> None:
+    """For an attempt that its own worker stopped. A shutdown uses up no attempt of a job that may repeat."""
+    if ending.claim.run.cancelling:
+        ending.result.outcome, ending.result.error = Outcome.CANCELLED, ""
+    else:
+        ending.result.outcome, ending.result.error = Outcome.INTERRUPTED, "Its worker was shut down before it finished."
+        ending.counts = not ending.claim.spec.repeatable
 
 
 def stay_present(name: str, queues: list[str]) -> None:

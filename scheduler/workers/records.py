@@ -64,7 +64,7 @@ class RunRecords(NamedTuple):
         else:
             runs = runs.filter(period__gt=self.task.since)
         run = runs.filter(status=Status.SUCCESS).first() or runs.first()
-        return run and {**outline(run), "output": run.output}
+        return {**outline(run), "output": run.output} if run else None
 
     def _recent_runs(self, within: timedelta, statuses: list[str], limit: int, now: datetime) -> list[dict[str, Any]]:
         runs = Run.objects.filter(finished_at__gte=now - within).exclude(job_id=self.job_id).defer("output")

@@ -1,29 +1,27 @@
 """The process in which functions and commands run, so that their worker can always stop them."""
 
-import logging
 import os
 import pickle
 import select
 import signal
 import sys
+import tempfile
 import time
+from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from multiprocessing import Pipe
-from multiprocessing.connection import Connection
-from typing import NoReturn
 
-from django.conf import settings
-from django.db import close_old_connections, connections
+from django.db import connections
 
-from agents.attempt import Assignment, Result, Scene
-from agents.context import Context
+from agents.attempt import Result
 from agents.outcomes import Outcome
-from agents.perform import perform_code
 from agents.processes import ProcessGroup, describe_exit
 from agents.secrets import redact
-from scheduler.spec import read_spec
-from scheduler.transitions.values import Claim
+from scheduler.transitions.values import Claim, Ending
 from scheduler.workers.records import RunRecords
+from scheduler.workers.runner_child import LENGTH, read_pipe, serve
 
 LONGEST_LOG = 100_000
 
@@ -34,40 +32,57 @@ class Runner:
     def __init__(self) -> None:
         self.group = ProcessGroup()
         self.channel, far_end = Pipe()
+        self.spool = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self.log_pipe, log_inlet = os.pipe()
+        os.set_blocking(self.log_pipe, False)
         connections.close_all()
         sys.stdout.flush()
         self.pid = os.fork()
         if not self.pid:
-            self._become_child(far_end, log_inlet)
+            try:
+                self.group.join()
+                self.channel.close()
+                serve(far_end, self.spool.fileno(), self.log_pipe, log_inlet)
+            finally:
+                os._exit(1)
         far_end.close()
         os.close(log_inlet)
-        os.set_blocking(self.log_pipe, False)
-        self.poll = select.poll()
-        for descriptor in (self.channel.fileno(), self.log_pipe):
-            self.poll.register(descriptor, select.POLLIN)
+        self.unanswered: deque[Claim] = deque()
+        self.busy = False
         self.printed, self.dropped = bytearray(), 0
 
-    def start(self, claim: Claim, task: Assignment) -> None:
-        run = claim.run
+    def start(self, claims: Sequence[Claim], within: float) -> None:
+        """It performs them in order: the first in any case, and the rest only if they can start `within` seconds."""
+        self.sent_at = self.busy_since = datetime.now(UTC)
+        self.unanswered, self.busy, self.read_to = deque(claims), True, 0
+        self.spool.seek(self.spool.truncate(0))  # the runner shares this position
+        batch = [
+            (claim.run.definition.text, RunRecords(claim.assignment(self.sent_at), claim.run.job_id, claim.run.fence))
+            for claim in claims
+        ]
+        self.last_start = time.monotonic() + within
         with suppress(BrokenPipeError):  # `wait` reports its death
-            self.channel.send_bytes(pickle.dumps((run.definition.text, RunRecords(task, run.job_id, run.fence))))
+            self.channel.send_bytes(pickle.dumps((batch, self.last_start)))
 
-    def wait(self, seconds: float) -> Result | None:
-        """None if it is still working."""
-        give_up = time.monotonic() + seconds
-        while ready := dict(self.poll.poll(max(give_up - time.monotonic(), 0) * 1000)):
+    def wait(self, until: float, *, watching: bool = False) -> list[Ending]:
+        """The attempts that have ended by then. Only a run that is alone, and so watched, has its printing read."""
+        poll = select.poll()
+        for descriptor in (self.channel.fileno(), self.log_pipe)[: 1 + watching]:
+            poll.register(descriptor, select.POLLIN)
+        while self.busy:
+            ready = dict(poll.poll(max(until - time.monotonic(), 0) * 1000))
             if self.log_pipe in ready:
-                self._read_log()
+                self._keep(read_pipe(self.log_pipe))
             if self.channel.fileno() in ready:
                 try:
-                    return self._with_log(pickle.loads(self.channel.recv_bytes()))
+                    self.channel.recv_bytes()
                 except (EOFError, OSError):
                     return self.close()
-            if time.monotonic() > give_up:
+                self.busy = False
+            elif time.monotonic() >= until:
                 break
         # A child that it forked may keep the channel open after its death.
-        return None if self.alive() else self.close()
+        return self.close() if self.busy and not self.alive() else self._collect()
 
     def alive(self) -> bool:
         return not self.channel.closed and not os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
@@ -76,64 +91,47 @@ class Runner:
         """Safe from another thread."""
         self.group.kill(self.pid)
 
-    def close(self) -> Result:
-        """Ends it and all that it started, and gives the result of an attempt that died with it."""
-        self.kill()
-        self.group.close()
+    def close(self) -> list[Ending]:
+        """Ends it and all that it started. An attempt that was under way is lost."""
+        if self.channel.closed:
+            return []
+        self.group.close(self.pid)
         status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
-        hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
-        self._read_log()
+        endings = self._collect() if self.busy else []
+        if self.busy and self.unanswered:
+            hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
+            lost = Result(Outcome.LOST, error=f"Its process {describe_exit(status)}{hint}.")
+            endings.append(self._ending(lost, read_pipe(self.log_pipe), self.busy_since, datetime.now(UTC)))
+        self.busy = False
         self.channel.close()
+        self.spool.close()
         os.close(self.log_pipe)
-        return self._with_log(Result(Outcome.LOST, error=f"Its process {describe_exit(status)}{hint}."))
+        return endings
 
-    def _read_log(self) -> None:
-        with suppress(BlockingIOError):
-            self.printed += os.read(self.log_pipe, 1 << 20)
+    def _collect(self) -> list[Ending]:
+        endings, at = [], 0
+        spool = self.spool.fileno()
+        written = os.pread(spool, os.fstat(spool).st_size - self.read_to, self.read_to)
+        while (end := at + LENGTH + int.from_bytes(written[at : at + LENGTH])) <= len(written):
+            result, printed, *times = pickle.loads(written[at + LENGTH : end])
+            started_at, self.busy_since = (datetime.fromtimestamp(each, UTC) for each in times)
+            endings.append(self._ending(result or Result(), printed, started_at, self.busy_since))
+            at = end
+        self.read_to += at
+        return endings
+
+    def _keep(self, printed: bytes) -> None:
+        self.printed += printed
         if (excess := len(self.printed) - LONGEST_LOG) > 0:
             self.dropped += excess
             del self.printed[:excess]
 
-    def _with_log(self, result: Result) -> Result:
-        if self.printed:
+    def _ending(self, result: Result, last_printed: bytes, started_at: datetime, finished_at: datetime) -> Ending:
+        if last_printed or self.printed:
+            self._keep(last_printed)
             text = self.printed.decode(errors="replace")
             if self.dropped:
                 text = f"[{self.dropped:,} earlier bytes left out]\n{text[200:]}"  # the cut may have halved a secret
             result.log = redact(text) + result.log
             self.printed, self.dropped = bytearray(), 0
-        return result
-
-    def _become_child(self, channel: Connection, log_inlet: int) -> NoReturn:
-        try:
-            self.group.join()
-            self.channel.close()
-            signal.set_wakeup_fd(-1)
-            for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-                signal.signal(number, signal.SIG_DFL)
-            os.chdir(settings.HOME)
-            _print_to(log_inlet)
-            _serve(channel)
-        finally:
-            os._exit(0)
-
-
-def _print_to(pipe: int) -> None:
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(pipe, 1)
-    os.dup2(pipe, 2)
-    sys.stdout = sys.stderr = open(1, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S", force=True)
-    Context.log.setLevel(logging.DEBUG)
-
-
-def _serve(channel: Connection) -> NoReturn:
-    checked_at = 0.0
-    while True:
-        text, records = pickle.loads(channel.recv_bytes())
-        if time.monotonic() > checked_at + 1:
-            close_old_connections()
-            os.chdir(settings.HOME)
-            checked_at = time.monotonic()
-        result = perform_code(read_spec(text), Scene(records.task, records))
-        sys.stdout.flush()
-        channel.send_bytes(pickle.dumps(result))
+        return Ending(self.unanswered.popleft(), result, started_at, finished_at)

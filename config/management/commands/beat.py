@@ -1,8 +1,8 @@
-import gc
 from typing import Any
 
 from config.celery import app
 from scheduler.management import base
+from scheduler.workers import lifecycle
 
 
 class Command(base.Command):
@@ -10,5 +10,5 @@ class Command(base.Command):
     reports = False
 
     def handle(self, **_: Any) -> None:
-        gc.freeze()  # else a full collection walks every loaded module, in mid-burst
+        lifecycle.warm_up()
         app.Beat(quiet=True, socket_timeout=None).run()

@@ -1,4 +1,3 @@
-import gc
 import os
 import sys
 import warnings
@@ -66,6 +65,6 @@ class Command(base.Command):
             without_gossip=True,
             without_mingle=True,
         )
-        gc.freeze()  # so that forked children share these pages, and collections skip them
+        lifecycle.warm_up()
         worker.start()
         sys.exit(worker.exitcode)

@@ -1,0 +1,1 @@
+"""Cronwise alone, through its own interfaces, at small and large sizes."""

@@ -1,0 +1,158 @@
+"""Beat and the workers."""
+
+import json
+import sys
+import time
+from datetime import datetime
+
+import psutil
+
+from benchmarks.burst import stamps
+from benchmarks.scale.stacks import (
+    STACKS,
+    Rows,
+    ask,
+    cpu_seconds,
+    installation,
+    iso,
+    megabytes,
+    milliseconds,
+    stamping,
+    wait_until_present,
+)
+from tests.support.hooks import Hooks
+from tests.support.product import Product
+from tests.support.servers import wait_for
+
+SUCCEEDED = "SELECT count(*) FROM reports_run WHERE status = 'success'"
+
+
+def latency() -> Rows:
+    for stack in STACKS:
+        with installation(stack) as product:
+            product.up()
+            due = [time.time() + 6 + number * 1.37 for number in range(20)]
+            product.apply({"jobs": {f"job-{n}": stamping(n, at=iso(at)) for n, at in enumerate(due)}})
+            time.sleep(due[-1] - time.time() + 1)
+            lags = [at - due[number] for number, at in stamps.read(product.folder / "stamps")]
+            yield f"Start lag of {len(lags)} lone jobs, {stack}", milliseconds(lags)
+
+
+def idle() -> Rows:
+    for jobs in (100, 100_000):
+        with installation(STACKS[0]) as product:
+            product.apply({"jobs": {f"job-{n}": stamping(n, cron=f"{n % 60} {n % 24} 29 2 *") for n in range(jobs)}})
+            began, beat = time.monotonic(), product.start("beat")
+            wait_until_present(product, 1)
+            ready = time.monotonic() - began
+            product.start("worker", "--queue", "functions")
+            wait_until_present(product, 2)
+            before = cpu_seconds(beat)
+            time.sleep(30)
+            share = (cpu_seconds(beat) - before) / 30
+            yield (
+                f"Beat with {jobs:,} jobs",
+                f"{share:.1%} of a core, {megabytes(beat):.0f} MB, ticking after {ready:.1f} s",
+            )
+
+            lags = []
+            for number in range(5):
+                product.cronwise(
+                    "apply", "-", stdin=json.dumps({"jobs": {f"job-{number}": stamping(number, every="1d")}})
+                )
+                wait_for(lambda number=number: stamps.count(product.folder / "stamps") > number)
+                lags.append(product.finished_run(f"job-{number}")["lateness_s"])
+            yield f"From an edit to its run's start, with {jobs:,} jobs", milliseconds(lags)
+
+
+def agents() -> Rows:
+    runs, delay, in_flight = 1000, 2, 200
+    for stack in STACKS:
+        with (
+            installation(stack) as product,
+            Product(product.folder / "provider", [sys.executable, "-m", "agents.scripted"]) as simulated,
+        ):
+            provider = simulated.start("--delay", delay)
+            provider.wait_for_output("http://")
+            product.env["ANTHROPIC_BASE_URL"] = provider.output.split()[-1]
+            product.start("beat")
+            worker = product.start("worker", "--queue", "agents")
+            wait_until_present(product, 2)
+            due = time.time() + 10
+            product.apply(
+                {"jobs": {f"job-{n}": {"at": iso(due), "prompt": f"Summarise day {n}."} for n in range(runs)}}
+            )
+            time.sleep(due - time.time())
+            peak, memory, connections = 0, 0.0, 0
+            while ask(product, SUCCEEDED) < runs:
+                assert time.time() < due + 120, worker.output[-2000:]
+                peak = max(
+                    peak,
+                    sum(
+                        each.raddr.port == int(provider.output.rpartition(":")[2])
+                        for each in psutil.Process(worker.pid).net_connections()
+                        if each.raddr
+                    ),
+                )
+                memory = max(memory, megabytes(worker))
+                if stack != "embedded":
+                    connections = max(connections, ask(product, "SELECT sum(numbackends) - 1 FROM pg_stat_database"))
+                time.sleep(0.25)
+            took = max(datetime.fromisoformat(run["finished_at"]).timestamp() for run in product.runs()) - due
+            share = runs / in_flight * delay / took
+            figures = f"{peak} calls in flight, {share:.0%} of the ideal rate, {memory:.0f} MB"
+            yield (
+                f"{runs:,} agent runs of {delay} s, {stack}",
+                figures + (f", {connections} connections" if connections else ""),
+            )
+
+
+def workers() -> Rows:
+    jobs = 10_000
+    for stack, count in ((STACKS[0], 8), (STACKS[1], 1)):
+        with installation(stack) as product:
+            product.start("beat")
+            for _ in range(count):
+                product.start("worker", "--queue", "functions", "--concurrency", 1 if count > 1 else 2)
+            wait_until_present(product, count + 1)
+            due = time.time() + 12
+            product.apply({"jobs": {f"job-{n}": stamping(n, at=iso(due)) for n in range(jobs)}})
+            time.sleep(due - time.time())
+            wait_for(lambda: stamps.count(product.folder / "stamps") >= jobs)
+            wait_for(lambda: ask(product, SUCCEEDED) == jobs)
+            rate, starts = jobs / (time.time() - due), stamps.read(product.folder / "stamps")
+            sharing = ask(product, "SELECT count(DISTINCT worker) FROM reports_attempt")
+            figures = f"{rate:,.0f} runs/s, {sharing} processes shared it, {len(starts) - len(dict(starts))} doubled"
+            if stack != "embedded":
+                figures += f", {ask(product, 'SELECT sum(deadlocks) FROM pg_stat_database')} deadlocks"
+            yield f"{jobs:,} jobs on {count} worker{'s' * (count > 1)}, {stack}", figures
+
+
+def kinds() -> Rows:
+    """Bursts of the jobs that take a slower path than a plain function."""
+    with Hooks() as hooks:
+        for size in (100, 1000):
+            variants = {
+                "functions that allow one attempt": {"max_attempts": 1},
+                "commands": {"function": None, "params": None, "command": ["true"]},
+                "functions with a file input": {"inputs": {"export": {"file": "export.csv", "stable_for": "0s"}}},
+                "functions with a deadline": {"deadline": "10m"},
+                "functions with a webhook": {"deliver": [{"webhook": hooks.url, "when": "always"}]},
+            }
+            with installation(STACKS[0]) as product:
+                (product.home / "export.csv").write_text("id,subject\n" + "1,A ticket\n" * 10_000)
+                product.start("beat")
+                product.start("worker", "--concurrency", 2)
+                wait_until_present(product, 3)
+                for turn, (name, keys) in enumerate(variants.items(), 1):
+                    due = time.time() + 4
+                    specs = (stamping(n, at=iso(due)) | keys for n in range(size))
+                    jobs = {
+                        f"job-{turn}-{n}": {k: v for k, v in spec.items() if v is not None}
+                        for n, spec in enumerate(specs)
+                    }
+                    product.cronwise("apply", "-", stdin=json.dumps({"jobs": jobs}))
+                    time.sleep(max(due - time.time(), 0))
+                    done = f"SELECT ({SUCCEEDED}) - (SELECT count(*) FROM reports_delivery WHERE state <> 'sent')"
+                    wait_for(lambda: ask(product, done) == size * turn, 120, name)
+                    yield f"{size:,} {name}", f"{size / (time.time() - due):,.0f} runs/s"
