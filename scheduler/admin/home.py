@@ -55,7 +55,7 @@ def dashboard(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
     return context | {
         "allowed": True,
         "concerns": concerns,
-        "states": dict(Job.objects.exclude(state=State.RETIRED).values_list("state").annotate(Count("*"))),
+        "states": dict(Job.objects.exclude(state=State.RETIRED).values_list("state").annotate(n=Count("*"))),
         "span": span,
         "runs": runs,
         "caps": bounds.caps(Spend.EVERYONE, Installation.settings(), now),
