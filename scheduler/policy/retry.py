@@ -14,6 +14,7 @@ __all__ = ["Bounds", "Decision", "Option", "Situation", "Tried", "decide", "rech
 NO_MODEL = Option("", "", Decimal(0))
 MOVES_ON = ACCOUNT_TROUBLE | {Outcome.MODEL_UNAVAILABLE}
 PATIENCE = 2  # busy answers from one model before the next gets its turn
+LONGEST_WAIT = 24 * 3600.0 + 1  # with no deadline, since the job's later periods are held up meanwhile
 LAST_CALL = 1.0  # seconds before its last possible start that a held run looks once more
 
 
@@ -33,12 +34,16 @@ def decide(situation: Situation, rng: Random) -> Decision:
 
     held = [option for option in affordable if _block(option, situation) in ACCOUNT_TROUBLE]
     free = [option for option in affordable if option not in held]
-    if in_time := [option for option in free if _floor(option, situation) < situation.slack]:
+    patience = situation.slack if situation.bounds.deadline else LONGEST_WAIT
+    if in_time := [option for option in free if _floor(option, situation) < patience]:
         return _go(min(in_time, key=lambda option: _rank(option, situation)), situation, rng)
     if held and (waiting := _wait_for_account(held, situation)):
         return waiting
     if free:
-        return _stop("deadline", sentences.too_late(situation, min(_floor(option, situation) for option in free)))
+        floor = min(_floor(option, situation) for option in free)
+        if situation.bounds.deadline:
+            return _stop("deadline", sentences.too_late(situation, floor))
+        return _stop(Outcome.RATE_LIMITED.value, sentences.too_long(floor))
     cause = held[0].blocked_by or Outcome.SPEND_CAP
     return _stop(cause.value, sentences.stopped_by_hold(held[0].provider, cause))
 

@@ -58,6 +58,10 @@ def over_budget(situation: Situation, options: list[Option]) -> str:
     )
 
 
+def too_long(floor: float) -> str:
+    return f"Stopped: the provider cannot be called for {_length(floor)}, and a run with no deadline waits only a day."
+
+
 def too_late(situation: Situation, floor: float) -> str:
     if situation.slack > 0:
         return (

@@ -114,6 +114,12 @@ def test_a_retry_after_past_the_deadline_stops_the_run_now():
     assert (run.status, run.reason, run.finished_at) == ("failed", "deadline", T0)
 
 
+def test_a_retry_after_of_months_does_not_wedge_a_job_without_a_deadline():
+    agent("job")
+    run = attempt(T0, Outcome.RATE_LIMITED, "agents", retry_after=90 * 86400)
+    assert (run.status, run.reason) == ("failed", "rate_limited")
+
+
 def test_sustained_overload_opens_a_circuit_that_one_run_probes():
     for number in range(CIRCUIT_STRIKES + 5):
         agent(f"job-{number}", retry={"base": "1s", "cap": "1s"})
