@@ -1,7 +1,7 @@
 """Upkeep of Cronwise's own database. Old runs are retention's business."""
 
 from django.contrib.sessions.models import Session
-from django.db import connection
+from django.db import connection, transaction
 from django.utils import timezone
 
 from agents.context import Context
@@ -49,10 +49,11 @@ def tidy_database(ctx: Context) -> None:
             cursor.execute(f"VACUUM (ANALYZE, SKIP_LOCKED) {', '.join(map(connection.ops.quote_name, tables))}")
             cursor.execute("SELECT pg_database_size(current_database())")
         else:
-            if (verdict := cursor.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            if (verdict := cursor.execute("PRAGMA quick_check(1)").fetchall()[0][0]) != "ok":
                 raise Failure(Outcome.ERROR, f"The database is damaged, so restore it from a backup: {verdict}")
             # Not VACUUM, which would keep workers from renewing their leases.
-            for pragma in ("analysis_limit = 1000", "optimize = 0x10002", "wal_checkpoint(PASSIVE)"):
-                cursor.execute(f"PRAGMA {pragma}").fetchall()
+            cursor.execute("PRAGMA analysis_limit = 1000").fetchall()
+            with transaction.atomic():  # waits for other writers, where a read that turns into a write would fail
+                cursor.execute("ANALYZE")
             cursor.execute("SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()")
         ctx.count("bytes", cursor.fetchone()[0])
