@@ -11,7 +11,7 @@ from typing import Any
 import psycopg
 from celery import Celery
 
-from tests.support.servers import Postgres, Redis, Server
+from tests.support.servers import Postgres, Redis
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Stack:
     connect: Callable[[], Any]
     broker: Celery
     lose_messages: Callable[[], None]
-    servers: dict[str, Server] = field(default_factory=dict)
+    servers: dict[str, Postgres | Redis] = field(default_factory=dict)
 
     def query(self, sql: str) -> list[Any]:
         with closing(self.connect()) as connection:

@@ -9,6 +9,7 @@ from agents.attempt import Result
 from agents.outcomes import Outcome
 from reports.models import Run, Status
 from scheduler.models import Job
+from scheduler.transitions.bulk import among
 from scheduler.transitions.claiming import hand_back
 from scheduler.transitions.finishing import expire, finish_locked
 from scheduler.transitions.rows import lock_jobs, lock_runs
@@ -55,7 +56,7 @@ def _take_over(runs: QuerySet[Run]) -> tuple[dict[int, Job], list[Run]]:
         return {}, []
     jobs = lock_jobs(job_ids, skip_locked=True)
     busy = set(Job.objects.filter(pk__in=job_ids - jobs.keys()).values_list("pk", flat=True))
-    return jobs, lock_runs(runs.filter(job_id__in=job_ids - busy), skip_locked=True)
+    return jobs, lock_runs(runs.filter(job_id__in=among(job_ids - busy)), skip_locked=True)
 
 
 @transaction.atomic

@@ -25,7 +25,7 @@ from scheduler.transitions.claiming import claim_due, renew
 from scheduler.transitions.values import Claim, Ending
 from scheduler.wake import wake
 from scheduler.workers import lifecycle
-from scheduler.workers.database import database_thread, persistently, record
+from scheduler.workers.database import blaming_the_database, database_thread, persistently, record
 from scheduler.workers.records import RunRecords
 
 log = logging.getLogger("cronwise.worker")
@@ -96,8 +96,9 @@ def _record_each(endings: list[Ending]) -> list[Run | None]:
 
 class AgentWorker:
     def __init__(self) -> None:
-        self.reserve = Together(partial(persistently, ledger.reserve))
-        self.settle = Together(partial(persistently, ledger.settle))
+        within_attempt = blaming_the_database()(persistently)
+        self.reserve = Together(partial(within_attempt, ledger.reserve))
+        self.settle = Together(partial(within_attempt, ledger.settle))
         self.record = Together(_record_each)
         self.active: dict[Claim, asyncio.Task[Any] | None] = {}
         self.claiming = asyncio.Lock()

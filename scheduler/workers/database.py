@@ -3,14 +3,17 @@
 import logging
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
 from django.db import InterfaceError, InternalError, OperationalError, connection
 from django.utils import timezone
 
+from agents.outcomes import Failure, Outcome
+from agents.texts import excerpt
 from reports.models import Run, Status
 from scheduler.transitions.finishing import finish
 from scheduler.transitions.values import Ending
@@ -37,6 +40,17 @@ def persistently(transition: Callable[..., T], *args: Any) -> T:
             log.warning("The database does not answer, so trying again: %s", str(error).partition("\n")[0])
             time.sleep(pause)
             pause = min(pause * 2, lifecycle.renewal_seconds())
+
+
+@contextmanager
+def blaming_the_database() -> Iterator[None]:
+    """For queries within an attempt, where an outage would else pass for the job's own error and not be retried."""
+    try:
+        yield
+    except OUTAGES as error:
+        if getattr(error.__cause__, "sqlite_errorname", "") == "SQLITE_ERROR":
+            raise  # a mistake in the SQL
+        raise Failure(Outcome.TRANSIENT, f"The database did not answer: {excerpt(str(error))}") from error
 
 
 def database_thread() -> ThreadPoolExecutor:

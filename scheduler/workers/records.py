@@ -11,14 +11,13 @@ from agents.attempt import Assignment, Recollection
 from agents.outcomes import Failure, Outcome
 from agents.perform import LARGEST_OUTPUT
 from agents.secrets import redact
-from agents.texts import excerpt
 from reports.as_json import outline
 from reports.models import Run, Status, Trigger
 from scheduler.models import Carryover, Effect, Job, Memory
 from scheduler.policy.schedule import Cron
 from scheduler.transitions.ledger import NOT_HELD
 from scheduler.transitions.rows import lock_jobs
-from scheduler.workers.database import OUTAGES, database_thread, persistently
+from scheduler.workers.database import blaming_the_database, database_thread, persistently
 
 T = TypeVar("T")
 
@@ -80,18 +79,15 @@ class RunRecords(NamedTuple):
 
     def _once(self, key: str, effect: Callable[[], object]) -> bool:
         close_old_connections()
-        owner = {"job_id": self.job_id, "period": self.task.period}
-        try:
-            with transaction.atomic():
-                _, first = Effect.objects.get_or_create(key=key, defaults=owner)
-                if first:
-                    effect()
-                return first
-        except OUTAGES as error:
-            if getattr(error.__cause__, "sqlite_errorname", "") == "SQLITE_ERROR":
-                raise  # a mistake in the effect's SQL
-            raise Failure(Outcome.TRANSIENT, f"The database did not answer: {excerpt(str(error))}") from error
+        with blaming_the_database(), transaction.atomic():
+            _, first = Effect.objects.get_or_create(
+                key=key, defaults={"job_id": self.job_id, "period": self.task.period}
+            )
+            if first:
+                effect()
+            return first
 
 
 def _call(query: Callable[..., T], *args: Any) -> T:
-    return database_thread().submit(persistently, query, *args).result()
+    with blaming_the_database():
+        return database_thread().submit(persistently, query, *args).result()

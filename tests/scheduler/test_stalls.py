@@ -93,15 +93,31 @@ def test_a_transition_that_postgresql_ended_for_stalling_is_tried_again(scaled):
 
 
 def test_a_busy_worker_outlives_a_restart_of_redis(scaled, redis):
-    scaled.offer("work", WORK)
-    scaled.apply({"jobs": {"job": {"every": "1d", "function": "work.until_released"}}})
+    agent = {"every": "1d", "prompt": "Hello", "max_attempts": 1}
+    gate = {"command": "touch started; until [ -e released ]; do sleep 0.1; done"}
+    scaled.apply({"jobs": {"job": agent | {"inputs": {"gate": gate}}}})
     scaled.start("beat")
-    worker = functions_worker(scaled)
+    worker = scaled.start("worker", "--queue", "agents")
     wait_for((scaled.home / "started").exists)
     redis.stop()
     worker.wait_for_output("Cannot connect")
-    redis.start()
     (scaled.home / "released").touch()
-    scaled.apply({"jobs": {"after": {"every": "1d", "command": "true"}}})
-    assert (scaled.finished_run("after")["status"], len(scaled.runs("job")[0]["attempts"])) == ("success", 1)
+    scaled.finished_run("job")
+    redis.start()
+    scaled.apply({"jobs": {"after": agent}})
+    scaled.finished_run("after")
     assert worker.stop() == 0
+
+
+def test_beat_passes_over_a_lost_run_whose_job_a_frozen_process_has_locked(scaled, postgres):
+    scaled.env["CRONWISE_LEASE"] = "1s"
+    scaled.offer("work", WORK)
+    scaled.apply({"jobs": {"job": {"every": "1d", "function": "work.until_released", "max_attempts": 1}}})
+    beat, worker = scaled.start("beat"), functions_worker(scaled)
+    wait_for((scaled.home / "started").exists)
+    with psycopg.connect(postgres.url()) as frozen:
+        frozen.execute("SELECT * FROM scheduler_job FOR NO KEY UPDATE")
+        worker.kill()
+        time.sleep(3)
+    assert scaled.finished_run("job")["reason"] == "lost"
+    assert "The tick failed" not in beat.output

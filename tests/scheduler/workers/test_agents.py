@@ -1,14 +1,16 @@
 from decimal import Decimal
 
 import pytest
-from django.db import connection
+from django.db import OperationalError, connection
 from django.utils import timezone
 
 from agents.scripted import OVERLOADED, Fill, Hang, Refuse, Say, UseTool
 from reports.models import Run, Spend
 from scheduler.models import Installation, Provider
 from scheduler.spec import Settings
+from scheduler.transitions import ledger
 from scheduler.transitions.opening import open_due
+from scheduler.workers import database
 from scheduler.workers.agents import agent_worker
 from tests.support.jobs import make_job, run_for_real
 
@@ -107,3 +109,17 @@ def test_fifty_runs_at_once_never_pass_a_shared_cap(gateway):
     assert Decimal("0.24") < billed(gateway) <= Decimal("0.25")
     assert Spend.objects.filter(job_id=Spend.EVERYONE).first().usd == billed(gateway)
     assert set(Run.objects.values_list("reason", flat=True)) == {"cut_off", "over_budget"}
+
+
+def test_an_outage_that_the_worker_stops_waiting_for_is_not_the_agents_own_error(provider, monkeypatch):
+    outages, reserving = [OperationalError("the database system is starting up")], ledger._Reserving
+
+    def unless_down(*args):
+        if outages:
+            raise outages.pop()
+        return reserving(*args)
+
+    monkeypatch.setattr(ledger, "_Reserving", unless_down)
+    monkeypatch.setattr(database, "LONGEST_OUTAGE", -1)
+    done = run_for_real(make_job(prompt="Hello", retry={"base": "10ms"}))
+    assert [attempt.outcome for attempt in done.attempts.all()] == ["transient", "ok"]
