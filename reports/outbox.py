@@ -11,10 +11,10 @@ from agents.secrets import redact
 from reports import messages
 from reports.findings import mark_filed
 from reports.models import Delivery, Finding, Incident, Run, Status
-from reports.sending import due_labels, next_due, retry_now, send_due
+from reports.sending import retry_now, send_due
 from reports.targets import Message, Target
 
-__all__ = ["alert", "announce", "due_labels", "next_due", "retry_now", "send_due"]
+__all__ = ["alert", "announce", "retry_now", "send_due"]
 
 Carries = Delivery.findings.through
 

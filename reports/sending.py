@@ -7,13 +7,13 @@ import time
 from collections import Counter
 from collections.abc import Collection
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import reduce
 from typing import Any
 
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection, transaction
-from django.db.models import Exists, F, Min, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 from pydantic import ValidationError
 
@@ -24,21 +24,13 @@ from reports.targets import KINDS, Envelope, Message, Target, Undelivered, read_
 logger = logging.getLogger("cronwise.deliveries")
 
 MOST_AT_ONCE = 64
+MOMENT = 0.1
 MOST_TRIES = 16
 FIRST_WAIT = 2.0
 LONGEST_WAIT = 3600.0
 LONGEST_RETRY_AFTER = 86400.0
 
 Flights = dict[Future[str | Undelivered], Delivery]
-
-
-def due_labels(now: datetime) -> set[str]:
-    return set(Delivery.objects.filter(not_before__lte=now).values_list("label", flat=True).distinct())
-
-
-def next_due(now: datetime) -> datetime | None:
-    """The first instant after `now` at which a delivery falls due or a lease ends."""
-    return Delivery.objects.filter(not_before__gt=now).aggregate(first=Min("not_before"))["first"]
 
 
 def retry_now(deliveries: QuerySet[Delivery]) -> int:
@@ -77,11 +69,13 @@ def send_due(labels: Collection[str], *, run_id: int | None = None) -> int:
                 time.sleep(lease / 20)
             if not (flights or claimed):
                 return tries
-            if not connection.in_atomic_block:
-                connection.close()
             flights |= {pool.submit(_try, delivery): delivery for delivery in claimed}
             tries += len(claimed)
-            wait(flights, min(lease / 8, 1), FIRST_COMPLETED)
+            # Quick answers are recorded together. For slow ones, the connection is given back meanwhile.
+            if not wait(flights, MOMENT).done:
+                if not connection.in_atomic_block:
+                    connection.close()
+                wait(flights, min(lease / 8, 1), FIRST_COMPLETED)
 
 
 def _lanes(target: dict[str, Any]) -> int:
@@ -132,12 +126,12 @@ def _held(deliveries: Collection[Delivery]) -> QuerySet[Delivery]:
 
 
 def _land(flights: Flights) -> None:
-    for flight in [flight for flight in flights if flight.done()]:
-        result = flight.result()
+    results = {flight: flight.result() for flight in flights if flight.done()}
+    if sent := {flights[flight]: receipt for flight, receipt in results.items() if isinstance(receipt, str)}:
+        _record_successes(sent)
+    for flight, result in results.items():
         if isinstance(result, Undelivered):
             _record_failure(flights[flight], result)
-        else:
-            _record_success(flights[flight], result)
         del flights[flight]
 
 
@@ -146,9 +140,13 @@ def _ended(state: str) -> dict[str, Any]:
 
 
 @transaction.atomic
-def _record_success(delivery: Delivery, receipt: str) -> None:
-    if _held([delivery]).update(**_ended(Delivery.State.SENT), receipt=receipt, error=""):
-        note_delivered(delivery, link=receipt if read_target(delivery.target).files_findings else "")
+def _record_successes(receipts: dict[Delivery, str]) -> None:
+    held = list(_held(receipts).select_for_update().order_by("pk").values_list("pk", flat=True))
+    for receipt in set(receipts.values()):
+        same = [delivery.pk for delivery, its in receipts.items() if its == receipt and delivery.pk in held]
+        Delivery.objects.filter(pk__in=same).update(**_ended(Delivery.State.SENT), receipt=receipt, error="")
+    for delivery in Delivery.objects.filter(pk__in=held, findings__isnull=False).distinct():
+        note_delivered(delivery, link=delivery.receipt if read_target(delivery.target).files_findings else "")
 
 
 def _record_failure(delivery: Delivery, error: Undelivered) -> None:

@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from reports import sending
 from reports.models import Delivery
-from reports.outbox import due_labels, next_due, retry_now, send_due
-from tests.support.deliveries import announce, deliver, finished, send_later
+from reports.outbox import retry_now, send_due
+from tests.support.deliveries import announce, deliver, finished, next_due, send_later
 from tests.support.hooks import Answer, Hooks
 from tests.support.servers import free_port, wait_for
 
@@ -86,9 +86,9 @@ def test_an_odd_retry_after_does_not_wedge_the_sender(hooks, value, state):
 
 def test_only_a_worker_with_the_label_sends_a_labelled_delivery(hooks):
     announce(finished(), {"webhook": hooks.url}, label="office")
-    assert due_labels(timezone.now()) == {"office"}
+    assert {each.label for each in Delivery.objects.filter(not_before__lte=timezone.now())} == {"office"}
     assert (send_due(["cloud"]), send_due(["office"])) == (0, 1)
-    assert due_labels(timezone.now()) == set()
+    assert {each.label for each in Delivery.objects.filter(not_before__lte=timezone.now())} == set()
 
 
 def test_a_person_can_retry_a_failed_delivery_but_not_a_sent_one(hooks):

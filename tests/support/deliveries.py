@@ -97,3 +97,7 @@ def send_later():
     """Sends as if every wait and lease had run out."""
     Delivery.objects.exclude(not_before=None).update(not_before=timezone.now())
     return outbox.send_due([])
+
+
+def next_due(now):
+    return min(Delivery.objects.filter(not_before__gt=now).values_list("not_before", flat=True), default=None)

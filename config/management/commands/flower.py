@@ -25,7 +25,7 @@ class Command(base.Command):
             "read_only": True,
             "max_tasks": 10_000,
             "purge_offline_workers": 300,
-            "tasks_columns": "name,state,args,result,started,runtime,worker,uuid",
+            "tasks_columns": "name,state,args,result,received,runtime,worker,uuid",
             "logging": "none",
         }
         app.start(["--quiet", "flower", *(f"--{name}={value}" for name, value in options.items())])

@@ -5,8 +5,8 @@ import pytest
 from django.utils import timezone
 
 from reports.models import Delivery, Finding
-from reports.outbox import next_due, send_due
-from tests.support.deliveries import audit, deliver, finished, send_later
+from reports.outbox import send_due
+from tests.support.deliveries import audit, deliver, finished, next_due, send_later
 from tests.support.hooks import Answer, Hooks
 
 pytestmark = pytest.mark.django_db
