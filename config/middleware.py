@@ -11,7 +11,7 @@ from scheduler.policy.zones import parse_zone
 Handler = Callable[[HttpRequest], HttpResponse]
 POLICY = (
     "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; object-src 'none'; base-uri 'self'; "
-    "form-action 'self'; frame-ancestors 'none'; script-src 'self' 'unsafe-eval'"  # unfold's Alpine evaluates attributes
+    "form-action 'self'; frame-ancestors 'none'; script-src 'self' 'unsafe-eval'"  # for unfold's Alpine
 )
 
 

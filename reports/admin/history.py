@@ -18,6 +18,7 @@ BULKY = ("output", "progress", "withheld")
 OPEN = {Status.WAITING: Q(status=Status.WAITING), Status.RUNNING: Q(lease_until__isnull=False)}
 # Text has no index, which every run would pay for. So one page of a search reads this many runs.
 SEARCHED_RUNS, SEARCHED_OUTPUT = 10_000, 1000
+EXACT = ("status", "reason", "model", "fingerprint")
 SEARCHED = ("job_name", "summary", "error", "output_start")
 
 
@@ -38,7 +39,8 @@ class RunFilters(Filters):
         super().__init__(request)
         self.job_id = job_id_of(self.asked["job"]) if "job" in self.asked else None
         self.only_open = self.asked.get("status") in OPEN
-        self.order = "-period" if self.job_id else "-pk" if self.only_open else "-finished_at"
+        by_period = self.job_id and not {"since", "until"} & self.asked.keys()
+        self.order = "-period" if by_period else "-pk" if self.only_open else "-finished_at"
 
     def offer_choices(self) -> None:
         reasons = ["done", *_distinct("reason", "finished_at IS NOT NULL AND NOT (reason = 'done')")]
@@ -77,7 +79,7 @@ class RunFilters(Filters):
 
     def _indexed(self) -> QuerySet[Run]:
         asked, runs = self.asked, Run.objects.none() if self.errors else Run.objects.all()
-        conditions = {name: asked[name] for name in ("status", "reason", "model", "fingerprint") if name in asked}
+        conditions = {name: value for name, value in asked.items() if name in EXACT}
         if self.job_id:
             conditions["job_id"] = self.job_id
         if "since" in asked:

@@ -5,6 +5,7 @@ from typing import Any
 from django.contrib import admin
 from django.contrib.auth import admin as auth
 from django.contrib.auth.models import Group, User
+from django.forms import CheckboxSelectMultiple
 from django.http import HttpRequest
 from django_celery_beat import admin as beat
 from django_celery_beat import models as schedules
@@ -36,7 +37,16 @@ class Users(ForSuperusers, auth.UserAdmin):
     form, add_form = forms.UserChangeForm, forms.UserCreationForm
     change_password_form = forms.AdminPasswordChangeForm
     add_fieldsets = ((None, {"fields": ("username", "password1", "password2", "groups")}),)
+    filter_horizontal = ("user_permissions",)
     list_display = ("username", "email", "is_active", "is_superuser", "last_login")
+
+    def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **options: Any) -> Any:
+        if db_field.name == "groups":
+            options |= {
+                "widget": CheckboxSelectMultiple,
+                "help_text": "Viewers read, editors also edit and run jobs, and operators can do all but manage users.",
+            }
+        return super().formfield_for_manytomany(db_field, request, **options)
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         obj.is_staff = obj.is_staff or not change  # admin is the only place where a user can log in

@@ -121,8 +121,8 @@ def used_by(run: Run, spec: JobSpec, attempts: Sequence[Attempt], now: datetime)
         gauges.append(Gauge.of("Window", gone / window, 1, roughly(gone), roughly(window)))
     if spec.prompt:
         gauges.append(money_gauge("Budget", run.cost_usd, spec.budget_usd))
-    if spec.prompt and run.cost_usd:  # the ledger has a charge for each answer
-        gauges.append(Gauge.of("Turns", run.charges.filter(usd__gt=0).count(), spec.max_turns))
+    if spec.prompt and (turns := run.charges.filter(usd__gt=0).count()):  # each answer is charged once
+        gauges.append(Gauge.of("Turns", turns, spec.max_turns))
     if spec.prompt and spec.max_total_tokens:
         tokens = sum(attempt.input_tokens + attempt.output_tokens for attempt in attempts)
         gauges.append(Gauge.of("Tokens", tokens, spec.max_total_tokens))

@@ -142,7 +142,7 @@ def _undelivered(now: datetime) -> Iterator[Concern]:
 def _upcoming(now: datetime) -> list[dict[str, Any]]:
     due = Job.objects.filter(next_due_at__isnull=False).order_by("next_due_at")
     waiting = Run.objects.filter(status=Status.WAITING, not_before__gt=now).order_by("not_before")
-    starts = [
+    starts: list[dict[str, Any]] = [
         {"name": name, "at": at, "link": _url("scheduler_job_detail", pk)}
         for pk, name, at in due.values_list("pk", "name", "next_due_at")[:UPCOMING]
     ] + [

@@ -1,6 +1,7 @@
 """The job form: the schema's keys in the order in which people think of them, and the checks on saving."""
 
 import inspect
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -34,9 +35,9 @@ SECTIONS = (
         "slice cwd env stdin secrets",
     ),
     ("When", "cron every at deadline", "start jitter missed overlap max_queued max_lateness priority label"),
-    ("What it reads", "inputs", ""),
-    ("What its output must satisfy", "checks", "max_reasks findings"),
-    ("Who is told", "deliver", ""),
+    ("Inputs", "inputs", ""),
+    ("Checks", "checks", "max_reasks findings"),
+    ("Deliveries", "deliver", ""),
     ("Limits and retries", "timeout max_attempts", "retry dead_letter"),
 )
 
@@ -51,7 +52,7 @@ class JobEditor(Editor[JobSpec]):
 
     def spec(self) -> JobSpec | None:
         for key in (self.kind, self.schedule):
-            if not self.draft.one(key).strip() and key not in self.opened_with:
+            if not self.draft.one(key):
                 self.draft.errors[key] = "Fill this in."
         return self.read(without=FOREIGN_KEYS[self.kind] | (SCHEDULES.keys() - {self.schedule}))  # type: ignore[index]
 
@@ -105,7 +106,8 @@ class JobEditor(Editor[JobSpec]):
                 rights.guard(self.request, job)
             if not self.may_replace(job.spec.as_typed()):
                 return None
-            if job.spec == spec and job.state != State.RETIRED and private_network <= job.definition.private_network:
+            same = json.dumps(spec.as_typed()) == job.definition.text
+            if same and job.state != State.RETIRED and private_network <= job.definition.private_network:
                 return job
         elif Job.objects.filter(name=name).exists():
             self.draft.errors["name"] = "Another job has this name."

@@ -15,10 +15,11 @@ from scheduler.admin import bounds
 from scheduler.admin.editor.editing import difference
 from scheduler.admin.overview import standings
 from scheduler.models import Job, JobEvent, Lesson, Provider
-from scheduler.policy.lore import SLOT, SLOTS, Lore
+from scheduler.policy.lore import SLOT, Lore
 from scheduler.transitions.planning import job_subject, provider_subject
 
 CHARTED, LISTED, EVENTS = 90, 15, 15
+SLIVER = 0.03  # shows a slot that was tried and never busy
 Action = JobEvent.Action
 
 
@@ -52,7 +53,7 @@ def _history(runs: list[Run], events: list[JobEvent]) -> list[dict[str, Any]]:
 
 
 def _changes(job: Job, events: list[JobEvent]) -> list[dict[str, Any]]:
-    changes = []
+    changes: list[dict[str, Any]] = []
     for event, earlier in zip(events[:EVENTS], [*events[1:], None], strict=False):
         change = {"at": event.at, "actor": event.actor, "what": event.get_action_display(), "note": event.note}
         if earlier and earlier.definition_id != event.definition_id:
@@ -75,16 +76,22 @@ def overload(job: Job, planned: Run | None, now: datetime) -> charts.Chart | Non
     rates = {clock: rate for each in lore for clock, rate, _ in each.overload_by_slot(now, spec.zone)}
     if not rates:
         return None
+    chosen = [_hour(planned.due_at.astimezone(spec.zone).time())] if planned else []
+    hours = [*map(_hour, rates), *chosen]
+    first, last = int(min(hours)), int(max(hours)) + 1  # only the part of the day of which something is known
+    share = 100 / (last - first)
     bars = [
         charts.Bar(
-            _place(clock), f"{clock:%H:%M}: {rate:.0%} overloaded", [("partial" if rate else "success", rate or 0.03)]
+            (_hour(clock) - first) * share,
+            f"{clock:%H:%M}: {rate:.0%} overloaded",
+            [("partial", rate) if rate else ("success", SLIVER)],
         )
         for clock, rate in rates.items()
     ]
-    chosen = _place(planned.due_at.astimezone(spec.zone).time()) if planned else None
-    ticks = ["00:00", "06:00", "12:00", "18:00", "24:00"]
-    return charts.Chart(bars, 100 / SLOTS, ticks, "{:.0%}".format, top=1, mark=chosen)
+    ticks = [f"{int(hour):02}:{hour % 1 * 60:02.0f}" for hour in (first, (first + last) / 2, last)]
+    mark = (chosen[0] - first) * share if chosen else None
+    return charts.Chart(bars, share * SLOT / 3600, ticks, "{:.0%}".format, top=1, mark=mark)
 
 
-def _place(clock: time) -> float:
-    return 100 * (clock.hour * 3600 + clock.minute * 60) / (SLOT * SLOTS)
+def _hour(clock: time) -> float:
+    return clock.hour + clock.minute / 60

@@ -68,7 +68,7 @@ class Jobs(JobActions, MemoryPages):
         job = _guarded(request, pk)
         if request.method != "POST":
             return show(request, "scheduler/delete.html", f"Delete {job.name}?", job=job)
-        self.log_deletions(request, [job])
+        self.log_deletions(request, Job.objects.filter(pk=pk))
         jobs.delete([pk], rights.actor(request), timezone.now())
         return go(request, reverse("admin:scheduler_job_changelist"), f"Deleted {job.name}. Its runs and spend stay.")
 

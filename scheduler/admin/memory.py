@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, JsonValue, StringConstraints
 
+from agents.durations import roughly
 from agents.notes import LONGEST_KEY, size_of
 from agents.schema import Schema
 from agents.secrets import redact
@@ -98,6 +99,15 @@ class Learned(Part):
             f"{clock:%H:%M}": round(100 * rate) for clock, rate, _ in lore.overload_by_slot(job.created_at, UTC)
         }
         return cls(overload=overload, arrivals=lore.arrivals).as_typed()
+
+    @classmethod
+    def facts(cls, job: Job) -> list[tuple[str, Any]]:
+        stored = cls.stored(job)
+        facts = {
+            "Overload (UTC)": [f"{clock} {percent}%" for clock, percent in stored.get("overload", {}).items()],
+            "Inputs landed after": [roughly(timedelta(seconds=delay)) for delay in stored.get("arrivals", ())],
+        }
+        return [(name, ", ".join(values)) for name, values in facts.items() if values]
 
     def store(self, job: Job, now: datetime) -> None:
         lore, slots = _lore(job), {}

@@ -41,7 +41,8 @@ class StandIn:
 
 
 def preview(editor: JobEditor, now: datetime) -> dict[str, Any]:
-    shown = _schedule(editor.schedule, editor.draft.one(editor.schedule), now) | {"kind": editor.kind}
+    shown = _schedule(editor.schedule, editor.draft.one(editor.schedule), now)
+    shown["kind"] = editor.kind
     if editor.kind == "function" and (function := chosen_function(editor.draft.one("function"))):
         shown["about_function"] = inspect.getdoc(function)
     if editor.kind != "prompt":

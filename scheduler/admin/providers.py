@@ -61,7 +61,7 @@ class Providers(Pages):
         provider = get_object_or_404(Provider, pk=pk)
         if problem := _breakage(provider.name, BUILT_IN.get(provider.name)):
             return back(request, problem, messages.WARNING)
-        self.log_deletions(request, [provider])
+        self.log_deletions(request, Provider.objects.filter(pk=pk))
         provider.delete()
         holds.lift(provider.name, rights.actor(request), timezone.now())
         return back(request, f"Deleted {provider.name}.")

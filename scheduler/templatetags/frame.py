@@ -44,21 +44,18 @@ MENU = {
 
 @register.simple_tag
 def menu(request: HttpRequest) -> list[tuple[str, list[dict[str, Any]]]]:
-    sections = [
-        (
-            heading,
-            [
-                {"title": title, "icon": icon, "link": reverse(view)}
-                for title, icon, view, permission in entries
-                if not permission or request.user.has_perm(permission)
-            ],
-        )
+    links = {view: reverse(view) for entries in MENU.values() for _, _, view, _ in entries}
+    above = [link for link in links.values() if request.path.startswith(link) and link != links["admin:index"]]
+    current = max(above, key=len, default=request.path)
+    sections = {
+        heading: [
+            {"title": title, "icon": icon, "link": links[view], "current": links[view] == current}
+            for title, icon, view, permission in entries
+            if not permission or request.user.has_perm(permission)
+        ]
         for heading, entries in MENU.items()
-    ]
-    items = [item for _, entries in sections for item in entries]
-    here = [item for item in items[1:] if request.path.startswith(item["link"])] or items[:1]
-    max(here, key=lambda item: len(item["link"]))["current"] = request.path == items[0]["link"] or here != items[:1]
-    return [section for section in sections if section[1]]
+    }
+    return [(heading, items) for heading, items in sections.items() if items]
 
 
 @register.simple_tag

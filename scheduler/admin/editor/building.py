@@ -48,7 +48,7 @@ def _control(schema: Json, known: Json, key: str = "", required: bool = False) -
             return Group(parts=_parts(mapping, known), switch="null" in by_type, **common)
         if required:  # a whole document, such as a JSON Schema
             return Typed(ways={"yaml": "YAML or JSON"}, height=5, **common)
-        values = next(iter(mapping.get("patternProperties", {}).values()), mapping.get("additionalProperties"))
+        values = next(iter(mapping.get("patternProperties", {}).values()), mapping.get("additionalProperties", {}))
         return _rows(values, known, named=True, **common)
     if array := by_type.get("array"):
         items = definition(array["items"], known)

@@ -1,0 +1,145 @@
+"""A real browser against the real `cronwise up`, with a scripted provider."""
+
+import csv
+import re
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from agents.scripted import Say, ScriptedProvider
+
+QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+JOBS = "/admin/scheduler/job/"
+expect.set_options(timeout=45_000)
+
+
+@pytest.fixture(scope="module")
+def browser(require):
+    """Not for the whole session: while Playwright's event loop is open, Django refuses to reach a database."""
+    chromium = require("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=[*QUIET.split(), "--disable-sync"])
+
+
+@pytest.fixture
+def page(browser, site):
+    """Logged in by keyboard. A script's error, a refusal by the content policy or a foreign request fails the test."""
+    with browser.new_context(base_url=site.url, timezone_id="Asia/Tokyo") as context:
+        page, faults = context.new_page(), []
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        page.on("request", lambda request: request.url.startswith(site.url) or faults.append(request.url))
+        page.goto("/")
+        page.get_by_label("Username").fill("admin")
+        page.get_by_label("Password").fill(site.password)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("heading", name="Home")).to_be_visible()
+        yield page
+    assert not faults
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def tab_to(page, name):
+    for _ in range(60):
+        page.keyboard.press("Tab")
+        if page.evaluate("document.activeElement.innerText").strip().endswith(name):
+            return
+    pytest.fail(f"Tab never reached {name}")
+
+
+def test_a_newcomer_adds_a_provider_creates_an_agent_job_and_reads_its_report(page):
+    answer = "## All quiet\n\n![chart](http://127.0.0.1:9/leak.png) <script>alert(1)</script>"
+    with ScriptedProvider(lambda request: Say(answer)) as provider:
+        page.get_by_role("link", name="Providers").click()
+        page.get_by_role("link", name="New provider").click()
+        page.get_by_label("Name").fill("local")
+        page.get_by_label("API").select_option("anthropic")
+        page.get_by_label("Base URL").fill(provider.url)
+        press(page, "Add to Prices")
+        for label, text in {"Name": "small", "Input": "1", "Output": "5"}.items():
+            page.locator(".cw-row").get_by_label(label, exact=True).fill(text)
+        press(page, "Save")
+
+        page.get_by_role("link", name="Jobs", exact=True).click()
+        page.get_by_role("link", name="New job").click()
+        expect(page.get_by_label("Function", exact=True)).to_be_hidden()
+        page.get_by_label("Name").fill("briefing")
+        page.get_by_label("Prompt", exact=True).fill("Brief me as {{ job }}.")
+        page.get_by_label("Models").fill("local:small")
+        page.get_by_label("Cron").fill("0 6 1 1 *")
+        press(page, "Use Asia/Tokyo")
+        expect(page.locator(".cw-firings li")).to_have_text([re.compile("1 Jan .*, 06:00")] * 5)
+        expect(page.get_by_label("Preview")).to_contain_text(re.compile(r"at most \$1.00.*Brief me as briefing", re.S))
+        press(page, "Add to Checks: Pattern")
+        press(page, "Add to Checks: Contains")
+        page.get_by_label("Contains", exact=True).fill("quiet")
+        press(page, "Remove row 1 of Checks")
+        assert not provider.calls
+        page.get_by_label("Name").press("Enter")
+
+        expect(page.get_by_text("contains quiet")).to_be_visible()
+        press(page, "Run now")
+        expect(page.locator("#output").get_by_role("heading", name="All quiet")).to_be_visible()
+        expect(page.locator("#summary")).to_contain_text("It succeeded")
+        page.get_by_text("Transcript").click()
+        expect(page.get_by_text("Brief me as briefing.")).to_be_visible()
+
+
+def test_a_function_job_gets_its_params_from_the_signature_and_is_fired_by_beat(page, site):
+    site.offer("greetings", "def greet(name: str, times: int = 1):\n    return f'Hello, {name}! ' * times\n")
+    page.goto(f"{JOBS}add/")
+    page.get_by_label("Name").fill("greeter")
+    page.get_by_label("Call a function").check()
+    page.get_by_label("Function", exact=True).fill("greetings.greet")
+    page.get_by_label("At an interval").check()
+    page.get_by_placeholder("Required").fill("007")
+    page.get_by_placeholder("By default 1").fill("2")
+    page.get_by_label("Every").fill("soon")
+    press(page, "Save")
+    expect(page.get_by_label("Every")).to_be_focused()
+    page.get_by_label("Every").fill("1d")
+    press(page, "Save")
+    expect(page.get_by_text("Saved greeter")).to_be_visible()
+    assert site.finished_run("greeter")["output"] == "Hello, 007! Hello, 007! "
+
+    page.goto("/admin/reports/run/?job=greeter")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Export CSV").click()
+    (row,) = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
+    assert (row["job"], row["status"]) == ("greeter", "success")
+
+
+def test_an_open_run_updates_by_itself_and_is_cancelled_by_keyboard(page, site):
+    site.apply({"jobs": {"sleeper": {"cron": "@yearly", "command": "sleep 200"}}})
+    page.goto(f"{JOBS}?q=sleeper")
+    tab_to(page, "Run now")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Running")
+    tab_to(page, "Cancel run")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Cancelled")
+    expect(page.get_by_role("button", name="Retry")).to_be_visible()
+
+
+def test_a_phone_needs_no_sideways_scrolling_and_reaches_the_menu(page):
+    page.set_viewport_size({"width": 375, "height": 700})
+    for name in ("Jobs", "Runs", "Settings", "Home"):
+        press(page, "Menu")
+        page.get_by_role("navigation", name="Main").get_by_role("link", name=name).click()
+        expect(page.get_by_role("heading", level=1)).to_have_text(name)
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_the_theme_changes_flower_opens_and_the_user_logs_out(page):
+    page.get_by_label("Theme").select_option("dark")
+    expect(page.locator("html")).to_have_class(re.compile("dark"))
+    page.get_by_role("link", name="Flower").click()
+    expect(page.get_by_text(re.compile("functions")).first).to_be_visible()
+    page.go_back()
+    press(page, "Log out")
+    expect(page.get_by_label("Username")).to_be_visible()
+    page.goto("/flower/")
+    expect(page.get_by_label("Username")).to_be_visible()

@@ -1,0 +1,138 @@
+import csv
+import io
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from bs4 import BeautifulSoup
+
+from reports.admin import charts
+from reports.as_json import run_json
+from reports.models import Run
+from scheduler.transitions import by_hand
+from tests.support import history
+
+RUNS = "/admin/reports/run/"
+NOON = datetime(2024, 5, 10, 12, tzinfo=UTC)
+
+
+@pytest.fixture
+def jobs(db):
+    return history.save(NOON, one={"cron": "@daily", "prompt": "Hi"}, two={"cron": "@daily", "command": "true"})
+
+
+@pytest.fixture
+def add(jobs):
+    def add(job="one", days_ago=0, **columns):
+        run = history.ended_run(jobs[job], NOON - timedelta(days=days_ago), rerun=Run.objects.count(), **columns)
+        run.save()
+        return run.pk
+
+    return add
+
+
+@pytest.fixture
+def browse(admin_client):
+    def browse(**query):
+        """The runs on each page, following the link to the next."""
+        pages, address = [], f"{RUNS}?" + "&".join(f"{name}={value}" for name, value in query.items())
+        while address:
+            html = BeautifulSoup(admin_client.get(address).content, "html.parser")
+            pages.append([int(link["href"].split("/")[-3]) for link in html.select("a.cw-name")])
+            address = (onward := html.select_one("[rel=next]")) and RUNS + onward["href"]
+        return pages
+
+    return browse
+
+
+def test_each_filter_finds_its_runs(add, browse):
+    failed = add("one", 1, status="failed", reason="auth", model="small", error="Key 12 was refused")
+    old, plain = add("two", 5, output="Found a zebra"), add("one", 0, model="large")
+    cases = [
+        ({}, [plain, failed, old]),
+        ({"job": "one"}, [plain, failed]),
+        ({"job": "one", "until": "2024-05-09"}, [failed]),
+        ({"status": "failed"}, [failed]),
+        ({"reason": "done"}, [plain, old]),
+        ({"model": "large"}, [plain]),
+        ({"since": "2024-05-05", "until": "2024-05-05"}, [old]),
+        ({"fingerprint": Run.objects.get(pk=failed).fingerprint}, [failed]),
+        ({"q": "REFUSED"}, [failed]),
+        ({"q": "zebra"}, [old]),
+        ({"q": "%25"}, []),
+    ]
+    for query, expected in cases:
+        assert browse(**query) == [expected], query
+
+
+def test_the_filters_offer_the_reasons_and_models_on_record(add, admin_client):
+    for reason, model in [("auth", "b"), ("auth", "a"), ("deadline", "")]:
+        add(status="failed", reason=reason, model=model)
+    html = BeautifulSoup(admin_client.get(RUNS).content, "html.parser")
+    offered = {name: [each["value"] for each in html.select(f"[name={name}] option")] for name in ("reason", "model")}
+    assert offered == {"reason": ["", "auth", "deadline", "done"], "model": ["", "a", "b"]}
+
+
+def test_open_runs_come_first_and_once(add, jobs, browse):
+    ended, waiting = add(), by_hand.run_now(jobs["one"].pk, NOON + timedelta(hours=1)).pk
+    assert browse() == browse(job="one") == [[waiting, ended]]
+    assert (browse(status="waiting"), browse(status="running")) == ([[waiting]], [[]])
+
+
+def test_paging_neither_skips_nor_repeats_runs_that_ended_together(add, browse):
+    ids = [add(days_ago=number % 2) for number in range(120)]
+    pages = browse()
+    assert list(map(len, pages)) == [50, 50, 20]
+    assert sorted(pk for page in pages for pk in page) == ids
+
+
+def test_a_search_reads_history_a_stretch_at_a_time_and_misses_nothing(add, browse, monkeypatch):
+    monkeypatch.setattr("reports.admin.history.SEARCHED_RUNS", 4)
+    ids = [add(days_ago=number, output="zebra" if number in (3, 4, 12) else "") for number in range(13)]
+    assert browse(q="zebra") == [[ids[3]], [ids[4]], [], [ids[12]]]
+
+
+@pytest.mark.parametrize("query", ["since=soon", "until=9999-12-31", "status=odd", "q=%00", f"after={10**30}"])
+def test_a_bad_filter_is_named_and_matches_nothing(add, admin_client, browse, query):
+    add()
+    assert browse(**dict([query.split("=")])) == [[]]
+    assert len(BeautifulSoup(admin_client.get(f"{RUNS}?{query}").content, "html.parser").select("#content .error")) == 1
+    assert admin_client.get(f"{RUNS}export.csv?{query}").status_code == 400
+
+
+def test_failures_with_one_cause_are_one_row(add, admin_client, time_machine):
+    time_machine.move_to(NOON + timedelta(hours=1))
+    for job, error in [("one", "Timed out after 31s"), ("two", "Timed out after 29s"), ("one", "No such table")]:
+        add(job, status="failed", reason="error", error=error)
+    groups = admin_client.get(f"{RUNS}failures/").context["groups"]
+    assert sorted((group["runs"], group["jobs"]) for group in groups) == [(1, 1), (2, 2)]
+
+
+def test_the_json_export_streams_every_filtered_run(add, admin_client, monkeypatch):
+    monkeypatch.setattr("reports.admin.export.BATCH", 2)
+    ids = [add(days_ago=number, output={"n": number}) for number in range(5)]
+    add("two")
+    chunks = list(admin_client.get(f"{RUNS}export.json?job=one").streaming_content)
+    assert len(chunks) == 5
+    assert json.loads(b"".join(chunks)) == [run_json(Run.objects.get(pk=pk)) for pk in ids]
+    assert json.loads(b"".join(admin_client.get(f"{RUNS}export.json?q=nothing").streaming_content)) == []
+
+
+def test_csv_cells_stay_text_in_a_spreadsheet(add, admin_client):
+    formulas, plain = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", "\r=1"], 'Größe, "zwei"\nZeilen'
+    for number, text in enumerate([*formulas, plain]):
+        add(days_ago=number, output=text, error=text, summary=text)
+    text = b"".join(admin_client.get(f"{RUNS}export.csv").streaming_content).decode("utf-8-sig")
+    rows = list(csv.DictReader(io.StringIO(text, newline="")))
+    for column in ("output", "error", "summary"):
+        assert [row[column] for row in rows] == [*(f"'{formula}" for formula in formulas), plain]
+
+
+def test_the_chart_of_runs_counts_each_in_its_day_and_shortens_when_there_are_too_many(add, monkeypatch):
+    for days_ago, status in [(0, "success"), (0, "failed"), (0, "success"), (10, "success")]:
+        add(days_ago=days_ago, status=status)
+    span, chart = charts.runs_over_time(NOON + timedelta(hours=1))
+    assert span == "30 days"
+    assert [bar.title for bar in chart.bars if bar.parts] == ["30 Apr: 1 success", "10 May: 1 failed, 2 success"]
+    monkeypatch.setattr(charts, "MOST_COUNTED", 3)
+    assert charts.runs_over_time(NOON + timedelta(hours=1))[0] == "7 days"
