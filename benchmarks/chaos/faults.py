@@ -23,7 +23,7 @@ class Faults:
         self.down: set[str] = set()
         self.kinds: dict[str, Callable[[], bool]] = {
             "kill -9 of beat": partial(self._end, signal.SIGKILL, BEAT),
-            "kill -9 of a functions worker": partial(self._end, signal.SIGKILL, FUNCTIONS),
+            "kill -9 of a functions worker": self._kill_busy_worker,
             "kill -9 of an agents worker": partial(self._end, signal.SIGKILL, AGENTS),
             "kill -9 of a pool child": partial(self._kill_descendant, 1),
             "kill -9 of a runner": partial(self._kill_descendant, 2),
@@ -50,6 +50,14 @@ class Faults:
         if member := self._pick(*commands):
             self.cluster.end(member, how)
         return bool(member)
+
+    def _kill_busy_worker(self) -> bool:
+        """One that is past a job's effect, so that even a short run has an attempt to repeat."""
+        for member in self.cluster.working(FUNCTIONS):
+            if any((self.cluster.product.home / f"busy-{process.pid}").exists() for process in member.family()):
+                self.cluster.end(member, signal.SIGKILL)
+                return True
+        return False
 
     def _kill_descendant(self, depth: int) -> bool:
         member = self._pick(FUNCTIONS)
