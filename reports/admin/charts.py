@@ -67,7 +67,10 @@ def runs_over_time(now: datetime) -> tuple[str, Chart]:
     current = midnight + (timezone.localtime(now) - midnight) // step * step
     starts = [current - step * back for back in range(count)][::-1]
     slot = Case(*(When(finished_at__gte=start, then=Value(place)) for place, start in list(enumerate(starts))[::-1]))
-    found = Run.objects.filter(finished_at__gte=starts[0]).values_list(slot, "status").annotate(n=Count("*"))
+    counted = Run.objects.filter(finished_at__gte=starts[0])
+    if too_far and too_far > starts[0]:
+        name, counted = f"{name}, counting about the newest {MOST_COUNTED:,}", counted.filter(finished_at__gte=too_far)
+    found = counted.values_list(slot, "status").annotate(n=Count("*"))
     tally: dict[str, list[int]] = defaultdict(lambda: [0] * count)
     for place, status, runs in found:
         tally[status][place] = runs

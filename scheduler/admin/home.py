@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Max
 from django.http import HttpRequest
 from django.urls import reverse
 from django.utils import timezone
@@ -92,14 +92,14 @@ def _slowed(now: datetime) -> Iterator[Concern]:
 def _jobs(now: datetime) -> Iterator[Concern]:
     for condition in (State.DEAD_LETTERED.value, "failing", "late", "idle"):
         jobs = with_last_run().filter(in_condition(condition, now))
-        yield from (_concern(condition, job) for job in jobs.order_by("name")[:EACH])
-        yield from _rest(jobs, condition)
-
-
-def _rest(jobs: QuerySet[Job], condition: str) -> Iterator[Concern]:
-    if (more := jobs.count() - EACH) > 0:
-        link = f"{_url('scheduler_job_changelist')}?state={condition}"
-        yield Concern(condition, f"And {counted(more, 'more job')}", link, buttons=[Button("See all", link)])
+        first = list(jobs.order_by("name")[: EACH + 1])
+        yield from (_concern(condition, job) for job in first[:EACH])
+        if len(first) > EACH:
+            link, title = (
+                f"{_url('scheduler_job_changelist')}?state={condition}",
+                counted(jobs.count() - EACH, "more job"),
+            )
+            yield Concern(condition, f"And {title}", link, buttons=[Button("See all", link)])
 
 
 def _concern(condition: str, job: Job) -> Concern:
@@ -130,8 +130,9 @@ def _concern(condition: str, job: Job) -> Concern:
 
 def _undelivered(now: datetime) -> Iterator[Concern]:
     failed = Delivery.objects.filter(state=Delivery.State.FAILED, finished_at__gte=now - UNDELIVERED_FOR)
-    if newest := failed.defer("message").order_by("-finished_at").first():
-        link, count = f"{_url('reports_delivery_changelist')}?state=failed", failed.count()
+    count, last = failed.aggregate(Count("pk"), Max("pk")).values()
+    if newest := Delivery.objects.defer("message").filter(pk=last).first():
+        link = f"{_url('reports_delivery_changelist')}?state=failed"
         retry = Button("Send again", _url("reports_delivery_retry"), OPERATE, newest.pk)
         title, detail = f"{counted(count, 'deliver', 'y,ies')} failed", f"{newest.destination}: {newest.error}"
         yield Concern(

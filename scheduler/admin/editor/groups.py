@@ -1,6 +1,6 @@
 """The controls that hold other controls."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from scheduler.admin.editor.draft import ABSENT, Draft
@@ -53,7 +53,7 @@ class Rows(Control):
 
     kinds: dict[str, Control]
     named: bool = False
-    blank: Any = field(default=ABSENT)  # what a named row with no value means
+    blank: Any = ABSENT  # what a named row with no value means
 
     def fill(self, draft: Draft, name: str, value: Any) -> None:
         entries = [] if value is ABSENT else list(value.items() if self.named else enumerate(value))

@@ -123,7 +123,7 @@ def test_an_untouched_form_keeps_each_example(operator, new_job, no_lookups, pat
         Provider.objects.create(name=name, data=provider.as_typed())
     jobs = [new_job(name, **spec.as_typed()) for name, spec in contents.jobs.items()]
     assert jobs
-    for job in jobs[:3]:
+    for job in jobs:
         assert_survives(operator, job)
 
 

@@ -60,6 +60,12 @@ def test_each_condition_has_its_own_word_sign_and_filter(operator, month):
     assert "docs-drift is late" in operator.get("/admin/").text
 
 
+def test_the_home_page_names_a_few_late_jobs_and_counts_the_rest(operator, db):
+    history.save(timezone.now() - timedelta(hours=1), **{f"job-{n}": {"every": "1h", "prompt": "Hi"} for n in range(7)})
+    concerns = [link.text for link in operator.get("/admin/").html.select(".cw-concerns .cw-name")]
+    assert concerns == [*(f"job-{n} is late" for n in range(4)), "And 3 more jobs"]
+
+
 def test_a_jobs_page_gives_its_bounds_its_changes_and_its_file(operator, month):
     Job.objects.update(source="/etc/cronwise/jobs.yaml")
     text = operator.get(f"{JOBS}{month['ticket-digest'].pk}/").text
