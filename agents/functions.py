@@ -106,11 +106,12 @@ def needs(*privileges: Privilege) -> Callable[[F], F]:
     return mark
 
 
-def required_by(name: str) -> set[Privilege]:
+def required_by(name: str) -> set[Privilege] | None:
+    """None if the function is not to be found on this machine."""
     try:
         return set(getattr(resolve(name), "privileges", ()))
     except Failure:
-        return set()
+        return None
 
 
 @lru_cache(maxsize=1024)

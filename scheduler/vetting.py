@@ -75,7 +75,10 @@ def privileges(spec: JobSpec) -> set[Privilege]:
     if spec.secrets:
         needed.add(Privilege.SECRETS)
     for name in filter(None, [spec.function, *(name for kind in spec.kinds() for name in kind.functions())]):
-        needed |= required_by(name)
+        required = required_by(name)
+        if required is None and spec.label:
+            needed.add(Privilege.COMMANDS)  # it exists only on that label's workers, and could do anything
+        needed |= required or set()
     if any(is_private(address) for kind in spec.kinds() for address in kind.addresses()):
         needed.add(Privilege.PRIVATE_NETWORK)
     return needed

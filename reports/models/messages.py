@@ -96,6 +96,7 @@ class Delivery(models.Model):
         indexes = [
             models.Index(fields=["not_before"], condition=Q(not_before__isnull=False), name="delivery_due"),
             models.Index(fields=["address"], condition=Q(sending=True), name="delivery_sending"),
+            models.Index(fields=["finished_at"], condition=Q(state="failed"), name="delivery_failed"),
         ]
 
     def __str__(self) -> str:
