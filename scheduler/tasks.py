@@ -72,7 +72,7 @@ def get_ready(**_: Any) -> None:
 def report_for_duty(sender: Any, **_: Any) -> None:
     queues = list(sender.app.amqp.queues.consume_from)
     if "agents" in queues:
-        agent_worker().get_ready()
+        agent_worker()  # begins its slow imports
     lifecycle.stay_present(sender.hostname, queues)
     for queue in queues:
         wake(queue)

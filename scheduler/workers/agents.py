@@ -106,12 +106,12 @@ class AgentWorker:
         self.loop = asyncio.new_event_loop()
         self.loop.set_default_executor(ThreadPoolExecutor(64))
         threading.Thread(target=self.loop.run_until_complete, args=[self._keep_leases()], daemon=True).start()
-
-    def get_ready(self) -> None:
-        threading.Thread(target=warm_up, daemon=True).start()
+        self.warming_up = threading.Thread(target=warm_up, daemon=True)
+        self.warming_up.start()
 
     def drain(self, queue: str, only: int | None = None) -> list[str]:
         """Works until nothing is due, and says what became of each run."""
+        self.warming_up.join()  # so that importing the SDK uses up none of an attempt's time
         return asyncio.run_coroutine_threadsafe(self._drain(queue, only), self.loop).result()
 
     def send_deliveries(self) -> int:
