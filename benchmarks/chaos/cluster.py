@@ -1,5 +1,6 @@
 """The product's processes, kept running as a service manager would keep them."""
 
+import math
 import signal
 import time
 from collections.abc import Callable
@@ -21,7 +22,7 @@ LONGEST_SHUTDOWN = 45
 class Member:
     command: tuple[str, ...]
     role: Role
-    permanent: bool
+    wanted_until: float
     started_at: float = field(default_factory=time.monotonic)
     ended_at: float | None = None  # when it was told to go
     frozen: bool = False
@@ -51,9 +52,8 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         send(self.orphans, signal.SIGKILL)
 
-    def start(self, command: tuple[str, ...], permanent: bool = True) -> Member:
-        self.members.append(Member(command, self.product.start(*command), permanent))
-        return self.members[-1]
+    def start(self, command: tuple[str, ...], wanted_until: float = math.inf) -> None:
+        self.members.append(Member(command, self.product.start(*command), wanted_until))
 
     def working(self, *commands: tuple[str, ...]) -> list[Member]:
         untouched = [member for member in self.members if member.alive and not (member.frozen or member.ended_at)]
@@ -75,9 +75,12 @@ class Cluster:
             for due in [repair for repair in self.repairs if repair[0] <= time.monotonic()]:
                 self.repairs.remove(due)
                 due[1]()
+            for member in self.members:
+                if time.monotonic() > member.wanted_until:
+                    self.end(member, signal.SIGKILL)
             for member in self._remove_ended():
-                if member.permanent:
-                    self.start(member.command)
+                if time.monotonic() < member.wanted_until:
+                    self.start(member.command, member.wanted_until)
             if (left := until - time.monotonic()) <= 0:
                 return
             time.sleep(min(left, 0.05))

@@ -1,6 +1,7 @@
 """The faults. Each says whether it found something to strike."""
 
 import signal
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -84,8 +85,7 @@ class Faults:
         return True
 
     def _add_beat(self) -> bool:
-        second = self.cluster.start(BEAT, permanent=False)
-        self.cluster.repair_after(12, partial(self.cluster.end, second, signal.SIGKILL))
+        self.cluster.start(BEAT, wanted_until=time.monotonic() + 15)
         return True
 
     def _repeat_messages(self) -> bool:

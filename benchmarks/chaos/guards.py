@@ -20,8 +20,9 @@ GUARDS = {
         (f"{TRANSITIONS}/opening.py", '.select_for_update(skip_locked=True, no_key=True, of=["self"])', ""),
         (f"{TRANSITIONS}/opening.py", 'ONE_PER_PERIOD = "job_id, period, rerun"', 'ONE_PER_PERIOD = ""'),
         ("reports/migrations/0001_initial.py", "'period', 'rerun')", "'period', 'rerun', 'id')"),
+        ("reports/migrations/0001_initial.py", "), name='one_open_run'", " 'id'), name='one_open_run'"),
     ],
-    "begin": [("scheduler/workers/functions.py", "claim.spec.repeatable and not claim.run.attempts_made", "True")],
+    "begin": [(f"{TRANSITIONS}/claiming.py", "attempt_started_at=at,", "attempt_started_at=None,")],
     "cap": [(f"{TRANSITIONS}/ledger.py", "self.limit - self.total.usd", "self.limit")],
 }
 
