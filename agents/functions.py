@@ -68,7 +68,7 @@ def offered() -> dict[str, Callable[..., Any]]:
     for name in modules():
         try:
             found |= {f"{name}.{own}": function for own, function in _offered_by(load(name)).items()}
-        except Exception:  # `resolve` names the cause to whoever uses that module
+        except (Exception, SystemExit):  # `resolve` names the cause to whoever uses that module
             continue
     return found
 
