@@ -3,7 +3,6 @@
 import io
 import os
 import sys
-from contextlib import nullcontext, suppress
 
 from config import home
 
@@ -47,6 +46,9 @@ def main() -> None:
 
         print(version("cronwise"))
         return
+    for option in options:
+        if option.encode(errors="replace").decode() != option:
+            _stop(2, f"The argument {option!r} is not UTF-8 text.")
     if command == "up" and "--demo" in options:
         _isolate_demo()
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -73,7 +75,7 @@ def _run(command: str, needs_database: bool) -> None:
     import django
     from django.core.exceptions import ImproperlyConfigured
     from django.core.management import execute_from_command_line, get_commands
-    from django.db import DatabaseError, OperationalError, ProgrammingError
+    from django.db import DatabaseError, OperationalError, ProgrammingError, connection
 
     from config import database
 
@@ -85,9 +87,11 @@ def _run(command: str, needs_database: bool) -> None:
         _stop(2, f"There is no command {command!r}. See cronwise --help.")
     try:
         if needs_database or command == "migrate":
-            # The doctor reports a broken database itself.
-            with suppress(DatabaseError, OSError) if command == "doctor" else nullcontext():
-                database.prepare_embedded()
+            database.prepare_embedded()
+    except (DatabaseError, OSError) as error:
+        if command != "doctor":  # which reports a broken database itself
+            _stop(1, f"The database {connection.settings_dict['NAME']} cannot be opened: {error}")
+    try:
         execute_from_command_line(["cronwise", *sys.argv[1:]])
     except OperationalError as error:
         _stop(1, f"The database does not answer: {error}")

@@ -85,6 +85,7 @@ def test_backfill_shows_its_size_before_it_starts(cli):
     ("args", "cause"),
     [
         (["run", "helo"], "Did you mean 'hello'"),
+        (["runs", "caf\udce9"], "not UTF-8"),
         (["next", "cron: 61 * * * *"], "minute"),
         (["next", "@daily", "--after", "soon"], "--after"),
         (["runs", "--limit", "0"], "whole number"),
@@ -103,6 +104,28 @@ def test_a_bad_setting_or_a_database_that_is_down_is_named_without_a_traceback(t
     assert "CRONWISE_LEASE" in Product(tmp_path, CRONWISE_LEASE="soon").cronwise("status", expect=2).stderr
     down = Product(tmp_path, CRONWISE_DATABASE_URL="postgresql://user@127.0.0.1:9/name").cronwise("status", expect=1)
     assert down.stderr.startswith("The database does not answer")
+
+
+def test_a_damaged_database_is_named_without_a_traceback_and_left_as_it_is(tmp_path):
+    product = Product(tmp_path)
+    file = product.home / "cronwise.sqlite3"
+    file.write_text("junk" * 1000)
+    assert product.cronwise("runs", expect=1).stderr.startswith(f"The database {file} cannot be opened")
+    assert file.read_text() == "junk" * 1000
+
+
+@pytest.mark.parametrize(
+    ("command", "file"),
+    [
+        (["apply"], "jobs: {chatty: {every: 1h, function: chatty.work}}"),
+        (["import", "reflections"], "reflections: [{name: chatty, interval: 60, callable: chatty.work}]"),
+    ],
+)
+def test_a_module_that_prints_as_it_loads_does_not_spoil_json(cli, command, file):
+    cli.offer("chatty", "print('loading')\ndef work(): pass")
+    done = cli.cronwise(*command, "-", "--dry-run", "--json", stdin=file)
+    assert "chatty" in str(json.loads(done.stdout))
+    assert done.stderr == "loading\n"
 
 
 def test_output_cannot_drive_the_terminal(cli):

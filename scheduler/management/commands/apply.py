@@ -1,4 +1,6 @@
 import os
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -25,7 +27,8 @@ class Command(base.Command):
     def handle(self, *args: Any, file: str, dry_run: bool, force: bool, json: bool, **options: Any) -> None:
         try:
             text, source = files.read_text(file, MEGABYTES), files.source_of(file)
-            changes = apply(text, source=source, actor=self.actor, force=force, dry_run=dry_run, track=on_terminal)
+            with redirect_stdout(sys.stderr):  # the operator's modules may print as they load
+                changes = apply(text, source=source, actor=self.actor, force=force, dry_run=dry_run, track=on_terminal)
         except Refused as refusal:
             if json:
                 errors = [{"line": f.line or None, "key": f.key, "message": f.message} for f in refusal.faults]

@@ -1,5 +1,7 @@
 import argparse
+import sys
 from collections.abc import Iterable, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +36,9 @@ class Command(base.Command):
     @without_collection()
     def handle(self, *args: Any, dry_run: bool, json: bool, **options: Any) -> None:
         try:
-            candidates, advice = _read(**options)
-            found = bring_in(candidates, actor=self.actor, dry_run=dry_run)
+            with redirect_stdout(sys.stderr):  # the operator's modules may print as they load
+                candidates, advice = _read(**options)
+                found = bring_in(candidates, actor=self.actor, dry_run=dry_run)
         except Refused as refusal:
             raise base.BadInput(f"{refusal.describe(files.shown(options['file']))}\nNothing was imported.") from None
         imported, left_out = [each for each in found if not each.reason], [each for each in found if each.reason]
