@@ -1,5 +1,6 @@
 """The `cronwise` command."""
 
+import gc
 import io
 import os
 import sys
@@ -72,6 +73,7 @@ def _isolate_demo() -> None:
 
 
 def _run(command: str, needs_database: bool) -> None:
+    gc.disable()  # loading makes little garbage, and looking for it takes a fifth of a short command's time
     import django
     from django.core.exceptions import ImproperlyConfigured
     from django.core.management import execute_from_command_line, get_commands
@@ -83,6 +85,9 @@ def _run(command: str, needs_database: bool) -> None:
         django.setup()
     except (ImproperlyConfigured, OSError) as error:
         _stop(2, f"Cannot start: {error}")
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
     if command != "help" and command not in get_commands():
         _stop(2, f"There is no command {command!r}. See cronwise --help.")
     try:

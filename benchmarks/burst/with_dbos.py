@@ -16,7 +16,7 @@ DBOS(
         "application_version": "1",
         "executor_id": str(os.getpid()),
         "log_level": "WARNING",
-        "max_executor_threads": int(os.environ.get("DBOS_THREADS", 4)),
+        "max_executor_threads": 4,
     }
 )
 
@@ -29,11 +29,7 @@ def job(period: datetime, number: int) -> None:
 DBOS.launch()
 if sys.argv[1:] == ["setup"]:
     # The default queue looks for work once a second. A limit for each worker makes the two share a burst.
-    DBOS.register_queue(
-        "burst",
-        polling_interval_sec=float(os.environ.get("DBOS_POLL", 0.02)),
-        worker_concurrency=int(os.environ.get("DBOS_LIMIT", 200)) or None,
-    )
+    DBOS.register_queue("burst", polling_interval_sec=0.02, worker_concurrency=200)
     common = {"workflow_fn": job, "schedule": os.environ["CRON"], "queue_name": "burst"}
     DBOS.apply_schedules(
         [{"schedule_name": f"job-{n}", "context": n, **common} for n in range(int(os.environ["JOBS"]))]

@@ -97,7 +97,7 @@ def agents() -> Rows:
                 memory = max(memory, megabytes(worker))
                 if stack != "embedded":
                     connections = max(connections, ask(product, "SELECT sum(numbackends) - 1 FROM pg_stat_database"))
-                time.sleep(0.25)
+                time.sleep(1)  # looking takes time from the same cores
             took = max(datetime.fromisoformat(run["finished_at"]).timestamp() for run in product.runs()) - due
             share = runs / in_flight * delay / took
             figures = f"{peak} calls in flight, {share:.0%} of the ideal rate, {memory:.0f} MB"

@@ -34,9 +34,7 @@ def worker_name() -> str:
 def warm_up() -> None:
     """Does at start-up what would otherwise delay the first run."""
     read_spec('{"cron": "@hourly", "function": "any"}').schedule.first(timezone.now())
-    # Forked children then share the loaded objects, and collections in mid-burst are few and skip them.
-    gc.freeze()
-    gc.set_threshold(20_000)
+    gc.freeze()  # so that forked children share the loaded objects, and collections skip them
 
 
 def renewal_seconds() -> float:

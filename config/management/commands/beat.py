@@ -2,6 +2,7 @@ from typing import Any
 
 from config.celery import app
 from scheduler.management import base
+from scheduler.wake import wake
 from scheduler.workers import lifecycle
 
 
@@ -10,5 +11,6 @@ class Command(base.Command):
     reports = False
 
     def handle(self, **_: Any) -> None:
+        wake("functions")  # connects to the broker now, and not when the first job is due
         lifecycle.warm_up()
         app.Beat(quiet=True, socket_timeout=None).run()
