@@ -29,7 +29,7 @@ def _checked(parse: Callable[[str], object]) -> AfterValidator:
 class Retry(Schema):
     base: PositiveDuration = Field(
         timedelta(seconds=30),
-        description="The longest first wait. It doubles each time, or grows faster to span the window of a job with a deadline.",
+        description="The longest first wait. It doubles each time, or grows faster if the job has a deadline.",
     )
     cap: PositiveDuration = Field(
         timedelta(minutes=10), description="The longest wait, unless a provider asks for more or is on hold."

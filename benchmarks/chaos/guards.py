@@ -22,7 +22,7 @@ GUARDS = {
         ("reports/migrations/0001_initial.py", "'period', 'rerun')", "'period', 'rerun', 'id')"),
         ("reports/migrations/0001_initial.py", "), name='one_open_run'", " 'id'), name='one_open_run'"),
     ],
-    "begin": [(f"{TRANSITIONS}/claiming.py", "attempt_started_at=at,", "attempt_started_at=None,")],
+    "begin": [(f"{TRANSITIONS}/claiming.py", '"attempt_started_at": at,', '"attempt_started_at": None,')],
     "cap": [(f"{TRANSITIONS}/ledger.py", "self.limit - self.total.usd", "self.limit")],
 }
 

@@ -1,62 +1,17 @@
-"""Reads and writes many rows at a fraction of the ORM's cost, which builds SQL for every value."""
+"""Writes many rows at a fraction of the ORM's cost, which builds SQL for every value."""
 
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cache, lru_cache
-from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 from django.db import connection, models
-from django.db.models.base import ModelState
-from django.db.models.expressions import RawSQL
 from pydantic_core import to_json
 
 from reports.fields import JsonText
 
 Row = dict[str, Any]
-M = TypeVar("M", bound=models.Model)
-
-
-def among(ids: Iterable[int]) -> RawSQL:
-    """For an `__in` lookup. Integers are safe to write into SQL, and SQLite limits the number of parameters."""
-    return RawSQL(",".join(map("{:d}".format, ids)) or "NULL", [])
-
-
-def fetch(queryset: models.QuerySet[M], related: str = "") -> list[M]:
-    """Like `list(queryset.select_related(related))`, but it skips the models' constructors and their signals."""
-    model = queryset.model
-    parent = model._meta.get_field(related).related_model if related else None
-    own, theirs = _columns(model), _columns(parent) if parent else []
-    compiler = queryset.values_list(*own, *(f"{related}__{name}" for name in theirs)).query.get_compiler("default")
-    with connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            # Django swaps psycopg's compiled reader of timestamps for one in Python. Both give UTC here.
-            adapters = import_module("psycopg").adapters
-            oid = adapters.types["timestamptz"].oid
-            cursor.adapters.register_loader(oid, adapters.get_loader(oid, 0))
-        cursor.execute(*compiler.as_sql())
-        rows = compiler.results_iter([cursor.fetchall()])
-    objects = []
-    for row in rows:
-        objects.append(stored(model, zip(own, row, strict=False)))
-        if parent:
-            objects[-1]._state.fields_cache = {related: stored(parent, zip(theirs, row[len(own) :], strict=True))}
-    return objects
-
-
-def stored(model: type[M], values: Any) -> M:
-    """An object for a row that exists."""
-    instance = model.__new__(model)
-    instance._state = state = ModelState()
-    state.adding, state.db = False, "default"
-    vars(instance).update(values)
-    return instance
-
-
-@cache
-def _columns(model: type[models.Model]) -> list[str]:
-    return [field.attname for field in model._meta.concrete_fields]
 
 
 def insert_rows(model: type[models.Model], rows: Sequence[Row], *, unless_same: str = "") -> None:

@@ -15,6 +15,7 @@ from scheduler.policy.schedule import At, Every
 from scheduler.transitions.bulk import Row, insert_rows
 from scheduler.transitions.opening import QUEUED
 from scheduler.transitions.planning import BACKLOG, previous, unrun_periods, waiting_run
+from scheduler.transitions.reading import among
 from scheduler.transitions.rows import close, lock_jobs, lock_runs, queued_runs
 from scheduler.transitions.verdicts import Verdict, conclude
 
@@ -39,7 +40,7 @@ def run_now(job_id: int, now: datetime, *, trial: bool = False) -> Run:
         return blocker
     if blocker and trial:
         raise NotPossible(f"{job.name} has a run open. Try again when it has ended, or cancel it.")
-    if blocker and (spec.overlap == "skip" or queued_runs([job.pk]).count() >= spec.max_queued):
+    if blocker and (spec.overlap == "skip" or queued_runs(among([job.pk])).count() >= spec.max_queued):
         row = unrun_periods(job, Gap(now, now, 1), Status.SKIPPED, "overlap", "the job's last run was still open", now)
         return _create(job, row | {"trigger": Trigger.MANUAL})
     if not trial and isinstance(spec.schedule, At) and job.next_due_at and job.next_due_at <= now:

@@ -6,7 +6,6 @@ from datetime import datetime
 from django.conf import settings
 from django.db import transaction
 from django.db.models import Case, F, QuerySet, When
-from django.db.models.functions import Coalesce
 
 from agents.attempt import Result
 from agents.durations import roughly
@@ -15,8 +14,9 @@ from reports.models import Run, Status, Trigger
 from scheduler.policy.retry import Decision
 from scheduler.spec import Unreadable
 from scheduler.transitions import holds
-from scheduler.transitions.bulk import among, fetch, save_all, take_turn
+from scheduler.transitions.bulk import save_all, take_turn
 from scheduler.transitions.outlook import Outlook
+from scheduler.transitions.reading import among, fetch, stored
 from scheduler.transitions.rows import lock_held
 from scheduler.transitions.values import Claim, Ending
 
@@ -45,8 +45,7 @@ def claim_due(queue: str, limit: int, worker: str, only: int | None, now: dateti
     refused = _admit(claims, now)
     admitted = [claim for claim in claims if claim not in refused]
     if agents := [claim for claim in admitted if claim.spec.prompt]:
-        save_all([claim.run for claim in agents], "model")
-        _begin(agents, now)
+        _begin(agents, now, now)
     return admitted, list(refused.values())
 
 
@@ -55,8 +54,7 @@ def begin(claim: Claim, started_at: datetime, now: datetime) -> bool:
     """Puts the attempt on record, so that a crash from here on uses it up. False if the claim is lost."""
     if not lock_held([claim]):
         return False
-    _begin([claim], started_at)
-    _rows([claim]).update(lease_until=now + settings.LEASE)
+    _begin([claim], started_at, now)
     return True
 
 
@@ -81,8 +79,11 @@ def _rows(claims: Sequence[Claim]) -> QuerySet[Run]:
     return Run.objects.filter(pk__in=among(claim.run.pk for claim in claims))
 
 
-def _begin(claims: Sequence[Claim], at: datetime) -> None:
-    _rows(claims).update(attempt_started_at=at, started_at=Coalesce("started_at", at), reason="")
+def _begin(claims: Sequence[Claim], at: datetime, now: datetime) -> None:
+    """The claims keep `started_at` as it was, since a run whose inputs are not ready has not started."""
+    begun = {"attempt_started_at": at, "lease_until": now + settings.LEASE, "reason": ""}
+    runs = [stored(Run, vars(claim.run) | begun | {"started_at": claim.run.started_at or at}) for claim in claims]
+    save_all(runs, "model", "started_at", *begun)
     for claim in claims:
         claim.begun = True
 

@@ -10,6 +10,7 @@ from scheduler.spec import JobSpec
 from scheduler.transitions.bulk import insert_rows
 from scheduler.transitions.notes import note_incident
 from scheduler.transitions.opening import ONE_PER_PERIOD, halted_periods
+from scheduler.transitions.reading import among
 from scheduler.transitions.rows import close, lock_runs, queued_runs, save_runs
 
 ACTOR = "Cronwise"
@@ -22,7 +23,7 @@ def halt(job: Job, spec: JobSpec, run: Run, now: datetime) -> None:
     job.next_due_at = spec.schedule.after(now + pause) if spec.cron else now + pause
     _record(job, JobEvent.Action.DEAD_LETTERED, job.note, now)
 
-    queued = lock_runs(queued_runs([job.pk]))
+    queued = lock_runs(queued_runs(among([job.pk])))
     for behind in queued:
         close(behind, Status.SKIPPED, State.DEAD_LETTERED, "It was queued when the job was dead-lettered.", now)
     save_runs(queued)

@@ -12,9 +12,10 @@ from reports.models import Definition, Incident, Run, Status, Trigger
 from scheduler.models import Installation, Job, JobEvent, Lesson, State
 from scheduler.policy.schedule import At, Every
 from scheduler.spec import JobSpec
-from scheduler.transitions.bulk import among, insert_rows, save_all
+from scheduler.transitions.bulk import insert_rows, save_all
 from scheduler.transitions.opening import ONE_PER_PERIOD, halted_periods
 from scheduler.transitions.planning import Planner, job_subject
+from scheduler.transitions.reading import among
 from scheduler.transitions.rows import close, lock_jobs, lock_runs, save_runs
 
 Action = JobEvent.Action

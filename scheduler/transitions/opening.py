@@ -12,8 +12,9 @@ from scheduler.models import Job, State
 from scheduler.policy.missed import GRACE, Gap, catch_up, gap_between
 from scheduler.policy.schedule import Cron
 from scheduler.spec import JobSpec
-from scheduler.transitions.bulk import Row, among, fetch, insert_rows, save_all
+from scheduler.transitions.bulk import Row, insert_rows, save_all
 from scheduler.transitions.planning import BACKLOG, Planner, previous, unrun_periods
+from scheduler.transitions.reading import among, fetch
 from scheduler.transitions.rows import close, lock_runs, queued_runs, save_runs
 
 ONE_PER_PERIOD = "job_id, period, rerun"
@@ -73,7 +74,7 @@ class Opening:
         self.superseded: list[Run] = []
         open_runs = Run.objects.filter(job_id__in=among(job.pk for job, _ in jobs), not_before__isnull=False)
         self.open_runs = {run.job_id: run for run in lock_runs(open_runs)}
-        scheduled = queued_runs(self.open_runs).filter(trigger=Trigger.SCHEDULE)
+        scheduled = queued_runs(among(self.open_runs)).filter(trigger=Trigger.SCHEDULE)
         self.queued = dict(scheduled.values_list("job_id").annotate(Count("pk")))
 
     def add(self, job: Job, spec: JobSpec) -> None:

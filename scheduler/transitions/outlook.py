@@ -15,10 +15,13 @@ from scheduler.models import Hold, Job, Provider
 from scheduler.policy.habits import Habits
 from scheduler.policy.retry import Bounds, Decision, Option, Situation, Tried, decide
 from scheduler.spec import JobSpec
+from scheduler.transitions.reading import by_ids
 from scheduler.transitions.values import Claim
 
 # It has no state, so forked workers do not all draw the same waits.
 RANDOM = random.SystemRandom()
+_habits = by_ids(lambda ids: Job.objects.filter(pk__in=ids).values_list("pk", "habits"))
+_attempts = by_ids(lambda ids: Attempt.objects.filter(run__in=ids).values_list("run_id", "model", "outcome"))
 
 
 def bounds_of(spec: JobSpec, deadline: datetime | None) -> Bounds:
@@ -30,11 +33,9 @@ class Outlook:
     """For a set of claims, in a fixed number of queries."""
 
     def __init__(self, claims: Sequence[Claim]) -> None:
-        runs = [claim.run for claim in claims]
-        self.habits = dict(Job.objects.filter(pk__in=[run.job_id for run in runs]).values_list("pk", "habits"))
+        self.habits = dict(_habits(claim.run.job_id for claim in claims))
         self.tried: dict[int, list[Tried]] = defaultdict(list)
-        attempts = Attempt.objects.filter(run__in=[run.pk for run in runs if run.attempts_made])
-        for run_id, model, outcome in attempts.values_list("run_id", "model", "outcome"):
+        for run_id, model, outcome in _attempts(claim.run.pk for claim in claims if claim.run.attempts_made):
             self.tried[run_id].append(Tried(model, Outcome(outcome)))
         agents = any(claim.spec.prompt for claim in claims)
         self.accounts = Provider.accounts() if agents else {}

@@ -9,9 +9,9 @@ from agents.attempt import Result
 from agents.outcomes import Outcome
 from reports.models import Run, Status
 from scheduler.models import Job
-from scheduler.transitions.bulk import among
 from scheduler.transitions.claiming import hand_back
 from scheduler.transitions.finishing import expire, finish_locked
+from scheduler.transitions.reading import among
 from scheduler.transitions.rows import lock_jobs, lock_runs
 from scheduler.transitions.values import Claim, Ending
 from scheduler.transitions.verdicts import Verdict, conclude

@@ -1,13 +1,17 @@
 """Locking, changing and saving run rows: the steps that the transitions share."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
+from functools import partial
+from typing import Any
 
 from django.db.models import QuerySet
+from django.db.models.expressions import RawSQL
 
 from reports.models import Run, Status
 from scheduler.models import Job
-from scheduler.transitions.bulk import among, fetch, save_all
+from scheduler.transitions.bulk import save_all
+from scheduler.transitions.reading import by_ids, columns, fetch, from_row
 from scheduler.transitions.values import Claim
 
 CHANGING = (
@@ -17,9 +21,16 @@ CHANGING = (
 )
 
 
+def _locking_jobs(ids: RawSQL, skip_locked: bool = False) -> QuerySet[Any, Any]:
+    jobs = Job.objects.filter(pk__in=ids).select_for_update(skip_locked=skip_locked, no_key=True)
+    return jobs.order_by("pk").values_list(*columns(Job))
+
+
+_all_jobs, _free_jobs = by_ids(_locking_jobs), by_ids(partial(_locking_jobs, skip_locked=True))
+
+
 def lock_jobs(ids: Iterable[int], *, skip_locked: bool = False) -> dict[int, Job]:
-    jobs = Job.objects.filter(pk__in=among(ids)).select_for_update(skip_locked=skip_locked, no_key=True)
-    return {job.pk: job for job in fetch(jobs.order_by("pk"))}
+    return {row[0]: from_row(Job, row) for row in (_free_jobs if skip_locked else _all_jobs)(ids)}
 
 
 def lock_runs(runs: QuerySet[Run], *, skip_locked: bool = False) -> list[Run]:
@@ -27,12 +38,15 @@ def lock_runs(runs: QuerySet[Run], *, skip_locked: bool = False) -> list[Run]:
     return fetch(locking.order_by("pk"), "definition")
 
 
+@by_ids
+def _fences(ids: RawSQL) -> QuerySet[Any, Any]:
+    runs = Run.objects.filter(pk__in=ids).select_for_update(no_key=True).order_by("pk")
+    return runs.values_list("pk", "status", "fence", "cancelling", "cost_usd")
+
+
 def lock_held(claims: Sequence[Claim]) -> list[Claim]:
     """The fence: locks the runs, and gives the claims that still hold theirs, with what others may have changed."""
-    rows = (
-        Run.objects.filter(pk__in=among(claim.run.pk for claim in claims)).select_for_update(no_key=True).order_by("pk")
-    )
-    current = {row[0]: row[1:] for row in rows.values_list("pk", "status", "fence", "cancelling", "cost_usd")}
+    current = {row[0]: row[1:] for row in _fences(claim.run.pk for claim in claims)}
     held = []
     for claim in claims:
         run = claim.run
@@ -42,8 +56,8 @@ def lock_held(claims: Sequence[Claim]) -> list[Claim]:
     return held
 
 
-def queued_runs(job_ids: Collection[int]) -> QuerySet[Run]:
-    return Run.objects.filter(job_id__in=among(job_ids), finished_at=None, not_before=None)
+def queued_runs(job_ids: RawSQL) -> QuerySet[Run]:
+    return Run.objects.filter(job_id__in=job_ids, finished_at=None, not_before=None)
 
 
 def postpone(run: Run, until: datetime, reason: str, summary: str) -> None:

@@ -8,7 +8,7 @@ from agents.attempt import Assignment, Result
 from reports.models import Run, Trigger
 from scheduler.policy.retry import Decision
 from scheduler.spec import JobSpec, read_spec
-from scheduler.transitions.bulk import stored
+from scheduler.transitions.reading import stored
 
 
 @dataclass(slots=True, eq=False)

@@ -15,14 +15,18 @@ from scheduler.policy.schedule import At, Every
 from scheduler.policy.window import closes_at
 from scheduler.spec import JobSpec, read_spec
 from scheduler.transitions import dead_letter
-from scheduler.transitions.bulk import among, insert_rows, save_all
+from scheduler.transitions.bulk import insert_rows, save_all
 from scheduler.transitions.notes import change_notes
+from scheduler.transitions.reading import among, by_ids
 from scheduler.transitions.rows import lock_runs, queued_runs, save_runs
 from scheduler.transitions.values import Ending
 
 STANDING = (
     *("state", "note", "next_due_at", "halted_from", "last_run_id", "last_success", "failing", "failures", "habits"),
 )
+
+_cursors = by_ids(lambda ids: Carryover.objects.filter(pk__in=ids).values_list("pk", "cursors"))
+_queued = by_ids(lambda ids: queued_runs(ids).values_list("trigger", "period", "pk", "job_id"))
 
 
 @dataclass(slots=True)
@@ -126,8 +130,7 @@ def _reschedule(run: Run, job: Job, spec: JobSpec, now: datetime) -> None:
 
 def _keep(successes: Sequence[Verdict], now: datetime) -> None:
     """Commits cursors, notes and the output, and drops the checkpoint, whose work is done."""
-    stored = Carryover.objects.filter(pk__in=among(verdict.run.job_id for verdict in successes))
-    cursors = dict(stored.values_list("pk", "cursors"))
+    cursors = dict(_cursors(verdict.run.job_id for verdict in successes))
     new, moved, said = [], [], []
     for verdict in successes:
         job_id, output, kept = verdict.run.job_id, verdict.run.output, verdict.keepsakes
@@ -142,7 +145,7 @@ def _keep(successes: Sequence[Verdict], now: datetime) -> None:
         if output is not None:
             said.append(Carryover(job_id=job_id, last_output=output))
     if cursors:
-        stored.filter(checkpoint__isnull=False).update(checkpoint=None)
+        Carryover.objects.filter(pk__in=among(cursors), checkpoint__isnull=False).update(checkpoint=None)
     insert_rows(Carryover, new)
     save_all(moved, "cursors")
     save_all(said, "last_output")
@@ -177,8 +180,7 @@ def _providers(spec: JobSpec) -> set[str]:
 def _promote(jobs: dict[int, Job], now: datetime) -> None:
     """Opens the next queued run of each job that now has none open. Scheduled periods go before a backfill."""
     first: dict[int, int] = {}
-    queued = queued_runs(jobs).values_list("trigger", "period", "pk", "job_id")
-    for *_, pk, job_id in sorted(queued, key=lambda row: (row[0] == Trigger.BACKFILL, row[1:])):
+    for *_, pk, job_id in sorted(_queued(jobs), key=lambda row: (row[0] == Trigger.BACKFILL, tuple(row[1:]))):
         first.setdefault(job_id, pk)
     if not first:
         return
