@@ -66,7 +66,7 @@ def test_in_a_known_outage_a_run_with_a_deadline_keeps_its_attempts():
     assert decision.reason == "held" and later(1500) < decision.go_at <= later(2000)
 
 
-@pytest.mark.parametrize("outcome", [*ACCOUNT_TROUBLE, Outcome.BAD_REQUEST])
+@pytest.mark.parametrize("outcome", [*sorted(ACCOUNT_TROUBLE), Outcome.BAD_REQUEST])
 @pytest.mark.parametrize("options", [[], [option("a1"), option("a2")]])
 def test_no_setting_retries_a_hopeless_call_on_the_same_account(outcome, options):
     decision = decided(outcome, options=options, on=frozenset(Outcome), deadline=9000)
