@@ -100,7 +100,7 @@ def test_a_busy_worker_outlives_a_restart_of_redis(scaled, redis):
     worker = scaled.start("worker", "--queue", "agents")
     wait_for((scaled.home / "started").exists)
     redis.stop()
-    worker.wait_for_output("Cannot connect")
+    time.sleep(3)  # it may notice in a poll or in sending an event, and only the first is logged
     (scaled.home / "released").touch()
     scaled.finished_run("job")
     redis.start()
