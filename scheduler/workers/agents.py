@@ -126,30 +126,35 @@ class AgentWorker:
 
     async def _drain(self, queue: str, only: int | None) -> list[str]:
         shown: list[str] = []
-        mine: set[asyncio.Future[Run | None]] = set()
+        mine: set[asyncio.Future[Any]] = set()
+        called_for_help = False
         while True:
             started = await self._claim(queue, only)
             mine |= started
             if not mine:
                 return shown
+            if len(self.active) == IN_FLIGHT and not called_for_help:
+                called_for_help = await asyncio.to_thread(wake, queue)
             if not started:
                 await asyncio.wait(mine, return_when=asyncio.FIRST_COMPLETED)
-            done = {attempt for attempt in mine if attempt.done()}
-            mine -= done
-            shown += [f"{run.job_name}: {run.status}" for attempt in done if (run := attempt.result())]
+            for step in [step for step in mine if step.done()]:
+                mine.remove(step)
+                # An attempt's place is filled again while its ending is being recorded.
+                if isinstance(reached := step.result(), asyncio.Future):
+                    mine.add(reached)
+                elif reached:
+                    shown.append(f"{reached.job_name}: {reached.status}")
 
-    async def _claim(self, queue: str, only: int | None) -> set[asyncio.Future[Run | None]]:
+    async def _claim(self, queue: str, only: int | None) -> set[asyncio.Future[Any]]:
         async with self.claiming:
             room = min(IN_FLIGHT - len(self.active), LARGEST_CLAIM)
             if not room or lifecycle.shutting_down():
                 return set()
             claims, refused = await in_database(persistently, claim_due, queue, room, lifecycle.worker_name(), only)
             self.active |= dict.fromkeys(claims)
-        if len(claims) == LARGEST_CLAIM:
-            await in_database(wake, queue)
         return {*(asyncio.create_task(self._attempt(claim)) for claim in claims), *map(self.record, refused)}
 
-    async def _attempt(self, claim: Claim) -> Run | None:
+    async def _attempt(self, claim: Claim) -> asyncio.Future[Run | None]:
         assert claim.account
         run, started_at = claim.run, datetime.now(UTC)
         task = claim.assignment(started_at)
@@ -164,7 +169,7 @@ class AgentWorker:
         ending = Ending(claim, result, started_at, datetime.now(UTC))
         if result.outcome == Outcome.INTERRUPTED:
             lifecycle.mark_stopped(ending)
-        return await self.record(ending)
+        return self.record(ending)
 
     async def _keep_leases(self) -> None:
         while True:
