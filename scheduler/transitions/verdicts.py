@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from agents.accounts import split_model
 from agents.attempt import Result
 from agents.outcomes import ACCOUNT_TROUBLE, Outcome
 from reports import findings, outbox
 from reports.models import Finding, Incident, Run, Status, Trigger
-from scheduler.models import Carryover, Job, State
+from scheduler.models import Carryover, Job, Provider, State
 from scheduler.policy.habits import Habits
 from scheduler.policy.schedule import At, Every
 from scheduler.policy.window import closes_at
@@ -159,7 +160,6 @@ def _tell(verdict: Verdict) -> None:
         found = verdict.keepsakes.get("findings")
         audited = run.status == Status.SUCCESS and (verdict.ending or found is not None)
         new = findings.reconcile(run, found or [], spec.findings) if audited else []
-    holds = Incident.objects.filter(kind=Incident.Kind.HOLD, closed_at=None, subject__in=_providers(spec))
     outbox.announce(
         run,
         spec.deliver,
@@ -167,14 +167,16 @@ def _tell(verdict: Verdict) -> None:
         first_failure=run.status == Status.FAILED and not verdict.was_failing,
         recovered=run.status == Status.SUCCESS and verdict.was_failing,
         findings=new,
-        hold=holds.first() if spec.prompt and run.reason in ACCOUNT_TROUBLE else None,
+        hold=_hold_on(spec) if spec.prompt and run.reason in ACCOUNT_TROUBLE else None,
         label=spec.label or "",
         private_network=run.definition.private_network,
     )
 
 
-def _providers(spec: JobSpec) -> set[str]:
-    return {reference.partition(":")[0] if ":" in reference else "anthropic" for reference in spec.models}
+def _hold_on(spec: JobSpec) -> Incident | None:
+    known = Provider.specs()
+    providers = [split_model(reference, known)[0] for reference in spec.models]
+    return Incident.objects.filter(kind=Incident.Kind.HOLD, closed_at=None, subject__in=providers).first()
 
 
 def _promote(jobs: dict[int, Job], now: datetime) -> None:
