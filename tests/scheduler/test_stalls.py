@@ -121,3 +121,12 @@ def test_beat_passes_over_a_lost_run_whose_job_a_frozen_process_has_locked(scale
         time.sleep(3)
     assert scaled.finished_run("job")["reason"] == "lost"
     assert "The tick failed" not in beat.output
+
+
+def test_a_beat_that_starts_before_the_database_waits_for_it(scaled, postgres):
+    scaled.apply({"jobs": {"job": {"every": "1d", "command": "true"}}})
+    postgres.stop()
+    beat = scaled.start("beat")
+    beat.wait_for_output("trying again")
+    postgres.start()
+    assert wait_for(scaled.runs)[0]["status"] == "waiting"

@@ -1,9 +1,12 @@
 from typing import Any
 
+from django.db import connection
+
 from config.celery import app
 from scheduler.management import base
 from scheduler.wake import wake
 from scheduler.workers import lifecycle
+from scheduler.workers.database import persistently
 
 
 class Command(base.Command):
@@ -11,6 +14,7 @@ class Command(base.Command):
     reports = False
 
     def handle(self, **_: Any) -> None:
+        persistently(lambda now: connection.ensure_connection())  # the database may be starting too
         wake("functions")  # connects to the broker now, and not when the first job is due
         lifecycle.warm_up()
         app.Beat(quiet=True, socket_timeout=None).run()
