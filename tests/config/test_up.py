@@ -1,6 +1,7 @@
 import signal
 import socket
 import stat
+from contextlib import suppress
 
 import httpx2
 import psutil
@@ -25,7 +26,11 @@ READ_RESULTS = (
 
 
 def left_over(processes):
-    return [each for each in psutil.wait_procs(processes, timeout=10)[1] if each.status() != psutil.STATUS_ZOMBIE]
+    def lives(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+
+    return list(filter(lives, psutil.wait_procs(processes, timeout=10)[1]))
 
 
 def test_up_runs_jobs_and_ordinary_tasks_restarts_children_and_stops_cleanly(product):
@@ -61,8 +66,9 @@ def test_up_runs_jobs_and_ordinary_tasks_restarts_children_and_stops_cleanly(pro
     registry.write_text("jobs: {greeter: {evry: 1s")
     up.wait_for_output("watched.yaml, line 1")
     for child in up.descendants():
-        if {"beat", "functions"} & set(child.cmdline()):
-            child.kill()
+        with suppress(psutil.NoSuchProcess):  # the job's own processes come and go
+            if {"beat", "functions"} & set(child.cmdline()):
+                child.kill()
     registry.write_text("jobs: {greeter: {every: 1s, command: echo second}}")
     wait_for(lambda: "second\n" in [run["output"] for run in product.runs()], what="the edit to take effect")
 
