@@ -68,7 +68,7 @@ def test_a_killed_worker_is_replaced_and_a_frozen_one_cannot_change_the_verdict(
     started(cluster, "job", 3)
     time.sleep(7)  # a healthy attempt outlasts its lease, and is left alone
     run = release(cluster, "job")
-    for process in family:
+    for process in reversed(family):  # a runner first, since its worker kills it on waking
         process.resume()
     assert frozen.stop() == 0
     assert (outcomes(run), run["output"], cluster.runs()) == (["lost", "lost", "ok"], 3, [run])
