@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from agents.outcomes import Failure, Outcome
+from agents.paths import home
 from agents.schema import Privilege
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -22,7 +23,7 @@ _loaded_at: dict[str, int] = {}
 
 
 def _folder() -> Path:
-    return Path(os.environ["CRONWISE_HOME"], "functions")
+    return home() / "functions"
 
 
 def modules() -> list[str]:
@@ -78,7 +79,7 @@ def resolve(name: str) -> Callable[..., Any]:
 
 
 @lru_cache(maxsize=1024)
-def _resolve(name: str, home: str, second: int) -> Callable[..., Any]:
+def _resolve(name: str, data_directory: str, second: int) -> Callable[..., Any]:
     """Cached for a second, so that a burst of runs does not read the folder for each."""
     module, _, own = name.rpartition(".")
     if module not in modules():

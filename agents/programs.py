@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, timedelta
+from datetime import timedelta
 from typing import Annotated
 
 from pydantic import Field
@@ -13,6 +13,7 @@ from agents.paths import locate
 from agents.processes import Capture, describe_exit, run_process
 from agents.schema import Identifier, OneOrMore, SecretName, Text
 from agents.secrets import secret
+from agents.texts import iso_utc
 
 Directory = Annotated[Text, Field(description="The working directory, from the data directory.")]
 Variables = Annotated[dict[Identifier, str], Field(default_factory=dict, description="Environment variables to set.")]
@@ -26,8 +27,7 @@ def environment(variables: Mapping[str, str], secrets: Iterable[str]) -> dict[st
 
 
 def period_variables(task: Assignment) -> dict[str, str]:
-    period, since = (at.astimezone(UTC).isoformat().replace("+00:00", "Z") for at in (task.period, task.since))
-    return {"CRONWISE_JOB": task.job, "CRONWISE_PERIOD": period, "CRONWISE_SINCE": since}
+    return {"CRONWISE_JOB": task.job, "CRONWISE_PERIOD": iso_utc(task.period), "CRONWISE_SINCE": iso_utc(task.since)}
 
 
 async def run(argv: Sequence[str], capture: Capture, *, env: Mapping[str, str], cwd: str, timeout: timedelta) -> str:

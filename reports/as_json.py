@@ -1,13 +1,14 @@
 """Runs as the command line, webhooks and the HTTP API give them."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
+from agents.texts import iso_utc
 from reports.models import Attempt, Delivery, Run
 
 
 def timestamp(instant: datetime | None) -> str | None:
-    return instant.astimezone(UTC).isoformat().replace("+00:00", "Z") if instant else None
+    return iso_utc(instant) if instant else None
 
 
 def _seconds(length: timedelta | None) -> float | None:

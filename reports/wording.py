@@ -7,6 +7,7 @@ from decimal import Decimal
 
 from agents.durations import roughly
 from agents.outcomes import Outcome
+from agents.texts import excerpt
 from reports.models import Run
 
 # For outcomes whose error text is a provider's or a program's, and does not say what kind of trouble it is.
@@ -45,8 +46,7 @@ def succeeded(outcome: Outcome, run: Run, took: timedelta, fallback: str) -> str
 
 
 def happened(outcome: Outcome, error: str) -> str:
-    quote = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", error).split())
-    quote = quote if len(quote) <= LONGEST_QUOTE else quote[:LONGEST_QUOTE] + "…"
+    quote = excerpt(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", error), LONGEST_QUOTE)
     if cause := CAUSES.get(outcome):
         return f"{cause[0].upper()}{cause[1:]} ({quote.rstrip('.').removeprefix('The provider answered ')})"
     return quote or f"It ended as {outcome}"

@@ -18,7 +18,7 @@ from scheduler.workers.database import persistently, record
 from scheduler.workers.runner import Runner
 
 FIRST_SLICE, LARGEST_SLICE = 128, 512
-SLOW = 0.025  # seconds, after which a run's companions are handed back
+SLOW = 0.025  # seconds. A batch starts runs for this long, and one still going this much later is slow
 LONGEST_SLICE = 0.25
 LONGEST_TURN = 5  # then the process is free for its other queues
 # What can stop itself at its time limit gets this long to hand in its output.
