@@ -12,13 +12,14 @@ from functools import reduce
 from typing import Any
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db import connection, transaction
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 from pydantic import ValidationError
 
 from reports.findings import note_delivered
 from reports.models import Delivery
+from reports.outages import OUTAGES
 from reports.targets import KINDS, Envelope, Message, Target, Undelivered, read_target
 
 logger = logging.getLogger("cronwise.deliveries")
@@ -61,7 +62,7 @@ def send_due(labels: Collection[str], *, run_id: int | None = None) -> int:
                     _held(flights.values()).update(not_before=timezone.now() + settings.LEASE)
                     renewed = time.monotonic()
                 claimed = _claim(mine, MOST_AT_ONCE - len(flights))
-            except (OperationalError, InterfaceError):
+            except OUTAGES:
                 # A result that is dropped here means a second send, so hold on while the lease lasts.
                 if not flights or connection.in_atomic_block or time.monotonic() - renewed > lease:
                     raise

@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from django.db import InterfaceError, OperationalError, connection
+from django.db import connection
 from django_celery_beat.schedulers import DatabaseScheduler
 
+from reports.outages import OUTAGES
 from scheduler.ticking import LONGEST_SLEEP, Ticker
 
 log = logging.getLogger("cronwise.beat")
@@ -31,7 +32,7 @@ class Scheduler(DatabaseScheduler):
         try:
             pause = min(tick(), LONGEST_SLEEP)
         except Exception as error:
-            outage = isinstance(error, OperationalError | InterfaceError)
+            outage = isinstance(error, OUTAGES)
             log.error("The tick failed: %s", str(error).partition("\n")[0], exc_info=not outage)
             connection.close()
             if outage:

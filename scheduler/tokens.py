@@ -6,10 +6,11 @@ from functools import wraps
 from typing import Any
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
+
+from reports.outages import OUTAGES
 
 View = Callable[..., HttpResponse]
 
@@ -34,7 +35,7 @@ def behind_token(setting: str, *methods: str) -> Callable[[View], View]:
                 return view(request, **parts)
             except Refusal as refusal:
                 return refusal.response
-            except (OperationalError, InterfaceError):
+            except OUTAGES:
                 return Refusal(503, "The database does not answer.").response
 
         return guarded

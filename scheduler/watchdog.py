@@ -3,11 +3,12 @@
 from datetime import datetime
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection
+from django.db import connection
 
 from reports import outbox
 from reports.incidents import close_incident, open_incident, tell_directly
 from reports.models import Incident
+from reports.outages import OUTAGES
 from scheduler.health import examine
 from scheduler.models import Installation
 from scheduler.spec import Settings
@@ -21,7 +22,7 @@ def check(now: datetime) -> list[str]:
     remembered, outage = settings.HOME / "watchdog-alerts.json", settings.HOME / "watchdog-outage"
     try:
         problems, current = examine(now).problems, Installation.settings()
-    except (OperationalError, InterfaceError) as error:
+    except OUTAGES as error:
         connection.close()
         problem = f"The database does not answer: {str(error).splitlines()[0]}"
         if remembered.exists() and not outage.exists():

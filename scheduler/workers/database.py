@@ -9,12 +9,13 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-from django.db import InterfaceError, InternalError, OperationalError, connection
+from django.db import connection
 from django.utils import timezone
 
 from agents.outcomes import Failure, Outcome
 from agents.texts import excerpt
 from reports.models import Run, Status
+from reports.outages import OUTAGES
 from scheduler.transitions.finishing import finish
 from scheduler.transitions.values import Ending
 from scheduler.wake import name_some, wake_deliveries
@@ -23,8 +24,6 @@ from scheduler.workers import lifecycle
 log = logging.getLogger("cronwise.run")
 T = TypeVar("T")
 LONGEST_OUTAGE = 600
-# PostgreSQL gives an InternalError to a process that stalled in a transaction, and after a failover.
-OUTAGES = (OperationalError, InterfaceError, InternalError)
 
 
 def persistently(transition: Callable[..., T], *args: Any) -> T:
