@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
 from reports.batch_report import BatchReport
@@ -13,6 +13,7 @@ from reports.db.bulk import among
 from reports.forecast import forecast
 from reports.items import Tally
 from reports.models import Charge, Item, Run, Status
+from reports.render.wording import counted
 
 RECENT_CALLS = 2000  # several times as many as can be under way
 
@@ -53,11 +54,19 @@ def failed_counts(runs: Iterable[Run]) -> dict[int, int]:
     return dict(failed.values_list("run").annotate(Count("number")).order_by())
 
 
-def count_failed_items(runs: Sequence[Run]) -> None:
-    """Gives each run `failed_items`, for a page."""
-    failed = failed_counts(runs)
+def items_done(runs: Iterable[Run]) -> dict[int, str]:
+    """A sentence for each open run that has items, in at most one query."""
+    items = Item.objects.filter(run__in=[run.pk for run in runs if run.item_count and run.is_open])
+    finished = Count("number", filter=~Q(status=Item.Status.LEFT))
+    rows = items.values_list("run").annotate(done=finished, total=Count("number")).order_by()
+    return {run_id: f"{done:,} of {counted(total, 'item')} done." for run_id, done, total in rows}
+
+
+def count_items(runs: Sequence[Run]) -> None:
+    """Gives each run `failed_items` and `items_done`, for a page."""
+    failed, done = failed_counts(runs), items_done(runs)
     for run in runs:
-        vars(run)["failed_items"] = failed.get(run.pk, 0)
+        vars(run).update(failed_items=failed.get(run.pk, 0), items_done=done.get(run.pk, ""))
 
 
 def keys_of(run: Run, charges: Iterable[Charge]) -> dict[int | None, str | int]:

@@ -14,7 +14,7 @@ from pydantic_core import from_json
 from agents.text import durations
 from reports.batch_report import AWAITED, reserved_by_run
 from reports.models import Approval, Batch, Run, Trigger
-from reports.progress import count_failed_items
+from reports.progress import count_items
 from reports.render import approvals, wording
 from reports.render.markdown import to_html
 
@@ -96,8 +96,8 @@ def batch_badge(batch: Batch) -> SafeString:
 
 @register.filter
 def with_item_figures(runs: Sequence[Run]) -> Sequence[Run]:
-    """Gives each run of a list its number of failed items, and the parts of its spend that are not confirmed."""
-    count_failed_items(runs)
+    """Gives each run of a list the counts of its items, and the parts of its spend that are not confirmed."""
+    count_items(runs)
     reserved = reserved_by_run(runs)
     for run in runs:
         vars(run).update(reserved_usd=reserved[run.pk], only_presumed_usd=max(run.presumed_usd - reserved[run.pk], 0))

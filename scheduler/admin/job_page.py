@@ -10,7 +10,7 @@ from agents.models.providers import split_model
 from reports.admin import charts
 from reports.admin.history import BULKY
 from reports.models import Run
-from reports.progress import count_failed_items
+from reports.progress import count_items
 from scheduler.admin import bounds
 from scheduler.admin.memory import NotesPart
 from scheduler.admin.overview import standings
@@ -30,7 +30,7 @@ OF_STATE = (Action.PAUSED, Action.RESUMED, Action.DEAD_LETTERED, Action.RETIRED)
 
 def job_page(job: Job, now: datetime) -> dict[str, Any]:
     runs = list(Run.objects.filter(job_id=job.pk, replay_id=0).defer(*BULKY).order_by("-period", "-rerun")[:CHARTED])
-    count_failed_items(runs[:LISTED])
+    count_items(runs[:LISTED])
     events = list(job.events.order_by("-pk")[:EVENTS])
     planned = next((run for run in runs if run.plan), None)
     return {

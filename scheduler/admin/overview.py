@@ -17,7 +17,7 @@ from reports.admin.history import BULKY
 from reports.admin.listing import Filters, any_of
 from reports.batch_report import reserved_by_run
 from reports.models import Run, Spend, Status
-from reports.progress import count_failed_items
+from reports.progress import count_items
 from reports.render.wording import spend
 from scheduler.budgets.totals import spans
 from scheduler.models import Heartbeat, Job, State
@@ -79,7 +79,7 @@ def standings(jobs: Sequence[Job], now: datetime) -> list[JobOverview]:
     spent = {total.job_id: total for total in Spend.objects.filter(job_id__in=ids, span=spans(now.date())[1])}
     by_run = reserved_by_run(open_runs.values())
     reserved = {pk: min(by_run[run.pk], spent[pk].presumed_usd) for pk, run in open_runs.items() if pk in spent}
-    count_failed_items([job.last_run for job in jobs if job.last_run])
+    count_items([job.last_run for job in jobs if job.last_run])
     recent = _recent_runs(ids)
     served = Heartbeat.served_queues(now)
     return [

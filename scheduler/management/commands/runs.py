@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from reports.batch_report import reserved_by_run
 from reports.models import Run, Status
-from reports.progress import failed_counts
+from reports.progress import failed_counts, items_done
 from reports.render.as_json import MOST_ITEMS, streamed_runs
 from reports.render.json_pieces import json_pieces
 from reports.render.wording import counted, spend
@@ -53,8 +53,9 @@ def _groups(runs: QuerySet[Run]) -> Iterator[list[Run]]:
 def _rows(runs: QuerySet[Run]) -> Iterator[list[object]]:
     for group in _groups(runs.defer("output")):
         failed = failed_counts(run for run in group if run.is_open)  # once it has ended, its summary says so
-        reserved = reserved_by_run(group)
+        done, reserved = items_done(group), reserved_by_run(group)
         for run in group:
-            note = f" [{counted(failed[run.pk], 'failed item')}]" if run.pk in failed else ""
+            failures = f"[{counted(failed[run.pk], 'failed item')}]" if run.pk in failed else ""
+            summary = " ".join(filter(None, [run.summary, done.get(run.pk), failures]))
             cost = spend(run.cost_usd, run.presumed_usd, reserved[run.pk]) if run.cost_usd else ""
-            yield [run.pk, run.job_name, run.period, run.trigger, run.status, cost, run.summary + note]
+            yield [run.pk, run.job_name, run.period, run.trigger, run.status, cost, summary]

@@ -141,10 +141,23 @@ def test_status_and_runs_show_what_is_under_way_and_what_failed(now):
     assert "batched\trunning" in status
     assert "Batch msgbatch_1: 1 of 2 done after 10m, to be given up in 3h." in status
     assert [each["id"] for each in cronwise("status", "--json", expect=1).json["under_way"]] == [run.pk]
-    assert "$0.004 + $0.01 reserved\tIt waits for a batch. [1 failed item]" in cronwise("runs").out
+    assert "$0.004 + $0.01 reserved\tIt waits for a batch. 2 of 4 items done. [1 failed item]" in cronwise("runs").out
 
 
 def test_cancel_ends_a_waiting_run_once(now):
     run = item_run(now, "sl", status="waiting")
     assert cronwise("cancel", run.pk, "--json").json["status"] == "cancelled"
     assert "already ended" in cronwise("cancel", run.pk, expect=2).err
+
+
+def test_lists_of_runs_say_how_many_items_are_done(now, admin_client, django_assert_max_num_queries):
+    item_run(now, "ss", "ended")
+    item_run(now, "sllll", "trial", status="running", listed=900)
+    for number in range(8):
+        run = item_run(now, "sfl", f"job-{number}", status="running")
+    with django_assert_max_num_queries(4):
+        listed = cronwise("runs").out
+    assert listed.count("It is running. 2 of 3 items done. [1 failed item]") == 8
+    assert ("1 of 5 items done." in listed, listed.count("items done")) == (True, 9)
+    for address in ("/admin/reports/run/", f"/admin/scheduler/job/{run.job_id}/"):
+        assert "It is running. 2 of 3 items done." in admin_client.get(address).text, address
