@@ -46,7 +46,7 @@ def _money(run: Run, progress: Progress, report: BatchReport | None) -> list[str
 
 
 def _awaited(batch: Batch, now: datetime) -> str:
-    if not batch.sent_at:
+    if not (batch.sent_at and batch.provider_id):
         return "A batch is being sent."
     state = f"{batch.finished:,} of {batch.size:,} done after {roughly(now - batch.sent_at)}"
     if batch.cancelled_at:

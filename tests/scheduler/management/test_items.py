@@ -161,3 +161,9 @@ def test_lists_of_runs_say_how_many_items_are_done(now, admin_client, django_ass
     assert ("1 of 5 items done." in listed, listed.count("items done")) == (True, 9)
     for address in ("/admin/reports/run/", f"/admin/scheduler/job/{run.job_id}/"):
         assert "It is running. 2 of 3 items done." in admin_client.get(address).text, address
+
+
+def test_a_batch_that_the_provider_has_not_confirmed_is_said_to_be_being_sent(now):
+    run = waiting_for_batch(now, "sll")
+    run.batches.update(state="sending", provider_id="", finished=0)
+    assert cronwise("items", run.pk).out.splitlines()[1].endswith("A batch is being sent.")
