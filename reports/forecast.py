@@ -19,7 +19,7 @@ def forecast(run: Run, tally: Tally, report: BatchReport | None) -> Decimal | No
 def _with_batches(run: Run, tally: Tally, report: BatchReport) -> Decimal | None:
     """A batch's answers are paid for before their items are finished, and at another price than live calls."""
     unread = min(BatchAnswer.objects.filter(run=run.pk).count(), tally.left)
-    if not (paid_for := tally.succeeded + tally.failed - tally.carried + unread):
+    if not (paid_for := tally.paid_for + unread):
         return None
     rest_live = report.saving.live * (tally.left - unread) / paid_for
     return tally.spent + rest_live * _share_of_live_price(report)
@@ -37,6 +37,7 @@ def _at_earlier_price(run: Run, tally: Tally) -> Decimal | None:
     recent = Run.objects.filter(job_id=run.job_id, replay_id=0).order_by("-period").values("pk")[:RECENT_RUNS]
     whole = Run.objects.filter(pk__in=recent, definition=run.definition_id, status=Status.SUCCESS, item_count__gt=0)
     earlier = whole.filter(trigger__in=[Trigger.SCHEDULE, Trigger.MANUAL, Trigger.EVENT]).order_by("-period")
-    for usd, count in earlier.values_list("cost_usd", "item_count")[:1]:
-        return usd * (tally.listed - tally.carried) / count if count else None
-    return None
+    if not (last := earlier.only("item_count", "cost_usd", "presumed_usd").first()):
+        return None
+    then = Tally.of(last)
+    return then.spent * (tally.listed - tally.carried) / then.paid_for if then.paid_for else None

@@ -41,10 +41,14 @@ class Tally:
         return self.total < self.listed
 
     @property
+    def paid_for(self) -> int:
+        """The items that the run itself has finished."""
+        return self.succeeded + self.failed - self.carried
+
+    @property
     def forecast(self) -> Decimal | None:
         """What the run would cost for the whole list, at its price so far. None until it has finished an item."""
-        paid_for = self.succeeded + self.failed - self.carried
-        return self.spent * (self.listed - self.carried) / paid_for if paid_for and self.spent else None
+        return self.spent * (self.listed - self.carried) / self.paid_for if self.paid_for and self.spent else None
 
 
 def results(run: Run) -> Iterator[dict[str, Any]]:

@@ -30,6 +30,5 @@ def _for_samples(bound: str, likely: Decimal) -> str:
 def _sample_cost(run: Run) -> Decimal:
     """A sample is done live, even if the run used batches."""
     tally, report = Tally.of(run), BatchReport.of(run)
-    paid_for = tally.succeeded + tally.failed - tally.carried
     live_cost = report.saving.live if report else tally.spent
-    return live_cost * min(SAMPLE_SIZE, tally.listed) / paid_for if paid_for else Decimal(0)
+    return live_cost * min(SAMPLE_SIZE, tally.listed) / tally.paid_for if tally.paid_for else Decimal(0)

@@ -167,3 +167,10 @@ def test_a_batch_that_the_provider_has_not_confirmed_is_said_to_be_being_sent(no
     run = waiting_for_batch(now, "sll")
     run.batches.update(state="sending", provider_id="", finished=0)
     assert cronwise("items", run.pk).out.splitlines()[1].endswith("A batch is being sent.")
+
+
+def test_the_forecast_goes_by_the_items_that_the_last_run_paid_for(now):
+    earlier = item_run(now - timedelta(days=1), "ssss")
+    earlier.items.filter(number__gt=1).update(carried=True)
+    Run.objects.update(cost_usd=Decimal("0.007"), presumed_usd=Decimal("0.005"))
+    assert run_json(item_run(now, "l" * 10, status="running"))["items"]["forecast_usd"] == 0.02
