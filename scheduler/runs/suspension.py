@@ -58,7 +58,7 @@ def resume(run: Run, jobs: Mapping[int, Job], why: str, now: datetime) -> None:
     """For a locked run and its job. The caller wakes its queue."""
     run.reason = RESUMING
     if run.not_before:
-        run.not_before, run.summary = now, f"{why} Waiting for a worker."
+        run.not_before, run.summary = now, f"{why} It goes on."
         save_changes([run])
     else:
         run.summary = f"{why} It goes on as soon as its job is free."
