@@ -30,5 +30,10 @@ def item_pairs(before: Run, after: Run) -> list[ItemPair]:
     return [ItemPair(old.get(key), record) for key, record in new.items()]
 
 
+def has_same_output(before: Run, after: Run) -> bool:
+    """A run that has items has no output of its own, and neither has a draft that failed before reading its list."""
+    return not (after.is_open or before.item_count or after.item_count) and before.output == after.output
+
+
 def _by_key(items: QuerySet[Item]) -> dict[str, Record]:
     return {str(record["key"]): record for piece in records(items, "run", "number", "carried") for record in piece}

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from agents.attempt.outcomes import Outcome
 from reports.admin.pages import ACTION, Pages, go, page, require, show
-from reports.comparison import ItemPair, item_pairs
+from reports.comparison import ItemPair, has_same_output, item_pairs
 from reports.items import Tally
 from reports.models import Item, Run, Status
 from reports.render.differences import Piece, compare
@@ -119,7 +119,7 @@ def _results(replay: Replay) -> dict[str, Any]:
             continue
         # Nothing is marked until there is something to compare with.
         old, new = compare(before.output, before.output if after.output is None else after.output)
-        same = not after.is_open and before.output == after.output
+        same = has_same_output(before, after)
         rows.append({"sides": [Side(before, old), Side(after, [] if after.output is None else new)], "same": same})
     left = sum(after.is_open for _, after in pairs)
     if any(after.item_count for _, after in pairs):

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from agents.text.durations import roughly
-from reports.comparison import ItemPair, item_pairs
+from reports.comparison import ItemPair, has_same_output, item_pairs
 from reports.models import Run, Status
 from reports.render.as_json import streamed_runs
 from reports.render.differences import MOST_COMPARED, as_lines
@@ -106,8 +106,10 @@ def _draft(file: str, job: Job) -> JobSpec:
 def _compared(before: Run, after: Run) -> list[str]:
     if after.item_count:
         changes = [line for pair in item_pairs(before, after) for line in _compared_item(pair)]
-    else:
+    elif before.output != after.output or has_same_output(before, after):
         changes = _changes(before.output, after.output)
+    else:
+        changes = []
     return ["", _side("Before", before), _side("After", after), *changes]
 
 

@@ -19,3 +19,13 @@ def signals_stay(monkeypatch):
 def test_a_run_whose_batch_has_ended_does_not_say_that_it_needs_a_worker(provider):
     make_job("brief", timezone.now(), cron="0 0 1 1 *", prompt="Hello", batch=True, deadline="5h")
     assert "worker" not in cronwise("run", "brief").err
+
+
+def test_a_replay_that_read_no_list_is_not_said_to_give_the_same(each_job, provider, admin_client):
+    provider.script = label
+    each_job(2)
+    cronwise("run", "classify")
+    each_job(2, each={"key": "no_such_column"})
+    shown = cronwise("replay", "classify", expect=1).out
+    page = admin_client.get(f"/admin/scheduler/job/replays/{Replay.objects.get().pk}/").text
+    assert ("are the same" in shown, "is the same" in page) == (False, False)
