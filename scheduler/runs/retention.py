@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Subquery
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
 
 from reports.models import Delivery, Incident, Run
 from scheduler.batches.queries import open_batches
@@ -12,6 +12,7 @@ from scheduler.runs import given
 from scheduler.runs.manual import awaiting_review
 
 BATCH = 2000
+MOST_ITEMS = 50_000  # in a transaction, since SQLite keeps every other writer waiting meanwhile
 LONGEST_MONTH = timedelta(days=31)
 
 
@@ -29,12 +30,10 @@ def prune(now: datetime) -> int:
     old = old.exclude(presumed_usd__gt=0, finished_at__gt=now - LONGEST_MONTH)  # it may yet be written off
 
     deleted, reached = 0, datetime.min.replace(tzinfo=UTC)
-    while batch := dict(
-        old.filter(finished_at__gte=reached).order_by("finished_at").values_list("pk", "finished_at")[:BATCH]
-    ):
+    while batch := _next_batch(old.filter(finished_at__gte=reached)):
         with transaction.atomic():
             Run.objects.filter(pk__in=batch).only("pk").delete()
-        deleted, reached = deleted + len(batch), max(filter(None, batch.values()))
+        deleted, reached = deleted + len(batch), max(batch.values())
 
     while keys := list(Effect.objects.filter(at__lt=cutoff).exclude(_on_record()).values_list("pk", flat=True)[:BATCH]):
         Effect.objects.filter(pk__in=keys).delete()
@@ -44,6 +43,19 @@ def prune(now: datetime) -> int:
     Incident.objects.filter(closed_at__lt=cutoff).exclude(deliveries__state=Delivery.State.PENDING).delete()
     Heartbeat.objects.filter(seen_at__lt=now - timedelta(days=1)).delete()
     return deleted
+
+
+def _next_batch(old: QuerySet[Run]) -> dict[int, datetime]:
+    """The oldest runs, and when each ended. A run goes whole, so one with more than MOST_ITEMS goes alone."""
+    batch: dict[int, datetime] = {}
+    items = 0
+    for pk, finished_at, count in old.order_by("finished_at").values_list("pk", "finished_at", "item_count")[:BATCH]:
+        items += count or 0
+        if batch and items > MOST_ITEMS:
+            break
+        assert finished_at
+        batch[pk] = finished_at
+    return batch
 
 
 def _on_record() -> Exists:
