@@ -6,6 +6,7 @@ from decimal import ROUND_CEILING, Decimal
 
 from agents.attempt.outcomes import Failure, Outcome
 from agents.meter.budget import Quote
+from reports.batch_report import reserved_by_day
 from reports.incidents import open_incident
 from reports.models import Incident, Run, Spend, Trigger
 from reports.render.wording import dollars
@@ -83,7 +84,17 @@ def announce_used_up(cap: Cap, quote: Quote, run: Run, settings: Settings) -> No
     else:
         return
     detail = f"Model calls that it cannot cover are refused until {cap.resets_at:%Y-%m-%d} UTC, or until it is raised."
-    if cap.presumed:
-        detail += f" {dollars(cap.presumed)} of it is only presumed, and can be written off on the Home page."
+    if reserved := _reserved_for_batches(cap, run):
+        detail += f" {dollars(reserved)} of it is reserved for batches, which give back what they do not use."
+    if cap.presumed > reserved:
+        detail += (
+            f" {dollars(cap.presumed - reserved)} of it is only presumed, and can be written off on the Home page."
+        )
     needed = cap.used + quote.least
     open_incident(Incident.Kind.BUDGET, subject, title, detail, needed_usd=needed, alerts=settings.alerts)
+
+
+def _reserved_for_batches(cap: Cap, run: Run) -> Decimal:
+    """The ledger counts it as presumed, but it cannot be written off."""
+    by_day = reserved_by_day(None if cap.shared else run.job_id) if cap.presumed else {}
+    return sum((usd for day, usd in by_day.items() if cap.span in spans(day)), Decimal(0))

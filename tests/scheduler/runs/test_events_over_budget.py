@@ -17,6 +17,7 @@ from scheduler.jobs.spec import Settings
 from scheduler.models import Installation, Job, Provider
 from scheduler.runs import clock
 from tests.scheduler.worker.conftest import provider  # noqa: F401
+from tests.support.item_runs import waiting_for_batch
 from tests.support.jobs import T0, at, claim, end, make_job, send
 from tests.support.workers import perform_due
 
@@ -72,6 +73,15 @@ def test_it_goes_on_as_soon_as_there_is_money(how):
         write_offs.write_off(write_offs.presumed(), "ann", at(hours=1))
     assert call(at(hours=1)).status == "success"
     assert how == "write-off" or Incident.objects.get().closed_at
+
+
+def test_money_that_a_batch_has_reserved_is_not_offered_for_writing_off():
+    Installation.store(Settings(daily_budget_usd=1))
+    waiting_for_batch(T0, "l" * 100)
+    send(make_job(**AGENT), 1)
+    assert call(T0).reason == "over_budget"
+    detail = Incident.objects.get().detail
+    assert ("$0.50 of it is reserved for batches" in detail, "written off" in detail) == (True, False)
 
 
 def test_home_leads_to_the_job_whose_own_budget_is_used_up(admin_client):
