@@ -1,7 +1,7 @@
 """The one schema for jobs and settings, used by admin, registry files, importers and workers."""
 
 from collections.abc import Callable
-from datetime import timedelta, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from decimal import Decimal
 from functools import lru_cache
 from typing import Annotated, Literal, Self
@@ -14,7 +14,7 @@ from agents.schema import Duration, Kind, Money, OneOrMore, PositiveDuration, Sc
 from reports.deliveries.targets import AnyTarget, Target
 from scheduler.jobs.approvable import AnyJobTool, approve_of
 from scheduler.policy.schedule import OnDemand, Schedule, parse_schedule
-from scheduler.policy.window import parse_deadline
+from scheduler.policy.window import closes_at, parse_deadline
 
 Label = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=40)]
 Retryable = Literal["overloaded", "rate_limited", "transient", "lost", "timeout", "error", "empty"]
@@ -144,6 +144,10 @@ class JobSpec(Work):
     @property
     def most_events(self) -> int:
         return self.max_queued or 100
+
+    def deadline_after(self, opens: datetime) -> datetime | None:
+        """When a window that opens then closes. None if the job has no deadline."""
+        return closes_at(self.deadline, opens, self.zone) if self.deadline else None
 
     def why_no_payload(self) -> str:
         """Empty if it can take one."""

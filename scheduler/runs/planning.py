@@ -9,7 +9,6 @@ from scheduler.jobs.spec import JobSpec
 from scheduler.models import Job
 from scheduler.policy.missed import Gap
 from scheduler.policy.schedule import Cron, Every, Schedule
-from scheduler.policy.window import closes_at
 
 # Added to the rank of late work, so that work which is due now goes first.
 BACKLOG = 1000
@@ -44,7 +43,7 @@ def waiting_run(job: Job, spec: JobSpec, period: datetime, trigger: Trigger, due
         "status": Status.WAITING,
         "since": job.last_success if job.last_success and job.last_success < period else previous(job, spec, period),
         "due_at": due_at,
-        "deadline": closes_at(spec.deadline, due_at, spec.zone) if spec.deadline else None,
+        "deadline": spec.deadline_after(due_at),
         "queue": spec.queue,
         "rank": -spec.priority,
         "summary": "Waiting for a worker.",

@@ -9,7 +9,6 @@ from reports.models import Run, Trigger
 from scheduler.batches.queries import BATCH
 from scheduler.jobs.spec import read_spec
 from scheduler.models import Job
-from scheduler.policy.window import closes_at
 from scheduler.runs.approvals import APPROVAL
 from scheduler.runs.planning import since_success
 from scheduler.runs.rows import lock_runs, queued_runs
@@ -45,7 +44,7 @@ def promote(jobs: Mapping[int, Job], now: datetime) -> None:
         if run.trigger != Trigger.SCHEDULE:
             spec = read_spec(run.definition.text)
             run.due_at = max(run.due_at, now)
-            run.deadline = closes_at(spec.deadline, run.due_at, spec.zone) if spec.deadline else None
+            run.deadline = spec.deadline_after(run.due_at)
         if run.trigger != Trigger.BACKFILL and not run.replay_id:
             run.since = since_success(jobs[run.job_id], run.period, run.since)
         # Else a claim that began earlier, and waited for a lock, would date its start before the last run's end.

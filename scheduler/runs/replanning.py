@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from reports.models import Run, Status, Trigger
-from scheduler.jobs.spec import JobSpec, read_spec
+from scheduler.jobs.spec import read_spec
 from scheduler.models import Job
 from scheduler.policy.missed import INSTANT
 from scheduler.policy.schedule import Every
-from scheduler.policy.window import closes_at
 from scheduler.runs.rows import close
 from scheduler.runs.starts import Planner
 
@@ -29,9 +28,9 @@ def replan(runs: Sequence[Run], jobs: Mapping[int, Job], now: datetime) -> None:
         run.model = ""
         run.progress = ""
         if run.trigger == Trigger.SCHEDULE:
-            run.deadline = _deadline(spec, run.period)
+            run.deadline = spec.deadline_after(run.period)
         elif run.not_before:
-            run.deadline = _deadline(spec, run.due_at)
+            run.deadline = spec.deadline_after(run.due_at)
 
         if run.trigger == Trigger.SCHEDULE and run.due_at > now:
             row = planner.scheduled_run(job, spec, run.period)
@@ -48,7 +47,3 @@ def _still_due(run: Run, job: Job, now: datetime) -> bool:
     if isinstance(schedule, Every):
         return job.next_due_at is None or job.next_due_at <= now
     return schedule.after(run.period - INSTANT) == run.period
-
-
-def _deadline(spec: JobSpec, opens: datetime) -> datetime | None:
-    return closes_at(spec.deadline, opens, spec.zone) if spec.deadline else None
