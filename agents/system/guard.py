@@ -17,7 +17,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from agents.schema import Schema
-from agents.system.paths import OwnFiles, home, real_path
+from agents.system.paths import OwnFiles, home, listed_modules, real_path
 
 PACKAGES = ("agents", "config", "reports", "scheduler")
 MODULE = r"\.(py[cw]?|pyd|pth|so|dylib)"
@@ -118,7 +118,7 @@ def _offered_code() -> Iterator[Path]:
     yield functions
     for folder, subfolders, names in os.walk(functions):
         yield from (path for name in (*subfolders, *names) if (path := Path(folder, name)).is_symlink())
-    for module in _listed_modules():
+    for module in listed_modules():
         spec = _find(module.partition(".")[0])
         if spec and spec.has_location and spec.origin:
             yield Path(spec.origin)
@@ -146,15 +146,11 @@ def _interpreters(others: Iterable[Path]) -> Iterator[Path]:
 
 def _offered_packages() -> Iterator[Path]:
     """An editable install or a link may keep an offered module's package off the import path."""
-    for module in _listed_modules():
+    for module in listed_modules():
         top, *inner = module.split(".")
         spec = _find(top)
         for folder in map(Path, (spec and spec.submodule_search_locations) or ()):
             yield from accumulate(inner, Path.joinpath, initial=folder)
-
-
-def _listed_modules() -> list[str]:
-    return os.environ.get("CRONWISE_FUNCTIONS", "").replace(",", " ").split()
 
 
 def _find(top_level_name: str) -> ModuleSpec | None:

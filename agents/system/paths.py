@@ -16,6 +16,11 @@ def home() -> Path:
     return Path(os.environ["CRONWISE_HOME"])
 
 
+def listed_modules() -> tuple[str, ...]:
+    """Those that the operator offers to jobs, beside the functions folder."""
+    return tuple(os.environ.get("CRONWISE_FUNCTIONS", "").replace(",", " ").split())
+
+
 def installation_id() -> str:
     """Marks the processes of commands. The inode tells apart containers that have one path."""
     folder = home().stat()

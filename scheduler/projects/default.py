@@ -1,6 +1,5 @@
 """The default project: the functions folder, CRONWISE_FUNCTIONS and the built-in chores, on Cronwise's interpreter."""
 
-import os
 import sys
 from functools import lru_cache
 from pathlib import Path
@@ -8,18 +7,18 @@ from pathlib import Path
 from django.conf import settings
 
 from agents.runner.project import Project
-from agents.system.paths import home
+from agents.system.paths import home, listed_modules
 
 CHORES = "cronwise"
 
 
 def default_project() -> Project:
-    return _default_project(str(home()), os.environ.get("CRONWISE_FUNCTIONS", ""))
+    return _default_project(str(home()), listed_modules())
 
 
 @lru_cache(maxsize=1)
-def _default_project(folder: str, listed: str) -> Project:
-    modules = {name: name for name in listed.replace(",", " ").split()}
+def _default_project(folder: str, listed: tuple[str, ...]) -> Project:
+    modules = {name: name for name in listed}
     return Project(
         name="",
         python=sys.executable,
