@@ -18,13 +18,13 @@ from scheduler.admin.editor.draft import Draft
 from scheduler.admin.editor.fields import Text, View
 from scheduler.admin.editor.groups import Group
 from scheduler.admin.editor.merging import is_same, join, merge
+from scheduler.registry.diff import LONGEST_COMPARED
 from scheduler.registry.faults import in_words
 from scheduler.registry.writing import yaml_lines
 
 Model = TypeVar("Model", bound=Schema)
 Json = dict[str, Any]
 SALT = "editor"
-LONGEST_COMPARED = 2000  # lines; difflib takes quadratic time
 
 
 class Editor(Generic[Model]):
