@@ -57,12 +57,6 @@ def is_short(output):
     return len(output) < 100
 
 
-def until_released(ctx):
-    Path(f"{ctx.job}.started").touch()
-    while not Path("released").exists():
-        time.sleep(0.05)
-
-
 @shared_task(bind=True, name="shop.revenue", max_retries=2)
 def revenue(self, succeeds_at):
     if self.request.retries < succeeds_at:
