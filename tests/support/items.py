@@ -10,6 +10,8 @@ from reports.items import results
 from scheduler.runs import manual
 from scheduler.worker.foreground import run_in_foreground
 
+LABELLED = [{"contains": "label"}]
+
 
 def ticket_in(request):
     """The number of the ticket that the request is about."""
@@ -18,6 +20,11 @@ def ticket_in(request):
 
 def label(request, **reply):
     return Say(f"label {ticket_in(request)}", **reply)
+
+
+def spoiling(*numbers):
+    """A script whose answers to these tickets fail the check LABELLED."""
+    return lambda request: Say("no idea") if ticket_in(request) in numbers else label(request)
 
 
 def asked(provider):
