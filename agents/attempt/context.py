@@ -7,12 +7,13 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from agents.attempt.outcomes import Failure, Outcome
+from agents.attempt.outcomes import PROVIDER_BUSY, Failure, Outcome
 from agents.attempt.suspension import ApprovalAnswer, Suspension
 from agents.models.attachments import Attachment
 from agents.runner.calls import Call
 from agents.runner.host import ProjectHost
 from agents.runner.process import LONGEST_LOG
+from agents.system.secrets import redact_all
 from agents.system.streams import Tail
 from agents.text.templates import render
 
@@ -78,9 +79,12 @@ class AttemptResult:
     retry_after: float | None = None  # seconds. For a missing input: it is there, and settles in this time
     resume_at: datetime | None = None
     unconfirmed: bool = False  # account trouble that only the error's wording suggests
+    on_hold: bool = False  # a hold turned its call away
+    local_fault: bool = False  # it is transient through no fault of a provider's
     suspension: Suspension | None = None  # what a suspended run waits for
     masked: bool = False  # a secret in the output was replaced
     answered_by: str = ""
+    answered_earlier: bool = False  # in a batch, or in an attempt that this one resumes
     models: list[str] = field(default_factory=list)  # that a script called. The one that it ended on comes last
     input_tokens: int = 0
     output_tokens: int = 0
@@ -91,14 +95,37 @@ class AttemptResult:
     notes: dict[str, str | None] = field(default_factory=dict)  # None forgets a note
     findings: list[dict[str, Any]] | None = None
 
+    @classmethod
+    def of_call(cls, model: str, failure: Failure | None) -> "AttemptResult":
+        """As if one call had been the whole attempt."""
+        result = cls().fail(failure) if failure else cls(answered_by=model)
+        result.error = redact_all(result.error)
+        return result
+
+    @property
+    def cause(self) -> Outcome:
+        """The outcome, with a local fault told apart from a provider's."""
+        return Outcome.LOCAL_FAULT if self.local_fault and self.outcome is Outcome.TRANSIENT else self.outcome
+
+    @property
+    def got_answer(self) -> bool:
+        """Whether it has shown that the provider is up."""
+        return bool(self.answered_by) and not self.answered_earlier
+
+    @property
+    def met_busy_provider(self) -> bool:
+        return self.cause in PROVIDER_BUSY and not self.on_hold
+
     def count_tokens(self, read: int, written: int) -> None:
         self.input_tokens = min(self.input_tokens + read, MOST_TOKENS)
         self.output_tokens = min(self.output_tokens + written, MOST_TOKENS)
 
     def fail(self, failure: Failure) -> "AttemptResult":
-        self.outcome, self.error = failure.outcome, str(failure)
+        self.local_fault = failure.outcome is Outcome.LOCAL_FAULT
+        self.outcome = Outcome.TRANSIENT if self.local_fault else failure.outcome
+        self.error = str(failure)
         self.retry_after, self.resume_at = failure.retry_after, failure.resume_at
-        self.unconfirmed = failure.unconfirmed
+        self.unconfirmed, self.on_hold = failure.unconfirmed, failure.on_hold
         return self
 
 

@@ -36,6 +36,7 @@ class Outcome(StrEnum):
     DEADLINE = "deadline"  # there is no time for another item
 
     TIMEOUT = "timeout"
+    LOCAL_FAULT = "local_fault"  # of Cronwise's database or the worker's machine. It is recorded as transient
     LOST = "lost"
     INTERRUPTED = "interrupted"
     CANCELLED = "cancelled"
@@ -58,9 +59,11 @@ class Failure(Exception):
         retry_after: float | None = None,
         resume_at: datetime | None = None,
         unconfirmed: bool = False,
+        on_hold: bool = False,
     ) -> None:
         super().__init__(message)
         self.outcome = outcome
         self.retry_after = retry_after
         self.resume_at = resume_at
         self.unconfirmed = unconfirmed  # account trouble that only the error's wording suggests
+        self.on_hold = on_hold  # a hold turned the call away, so the provider was not asked

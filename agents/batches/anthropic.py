@@ -1,13 +1,12 @@
 """Anthropic's Message Batches."""
 
-from collections.abc import AsyncGenerator, Container
+from collections.abc import Container
 from contextlib import aclosing
 from datetime import UTC, datetime
 
 from pydantic_core import to_json
 
 from agents.batches.api import ENVELOPE, BatchApi, id_of, without_streaming
-from agents.batches.connection import understood
 from agents.batches.spool import Capacity, Spool, Upload
 from agents.batches.values import CallId, Found, Refused, Result, Sought, Status
 from agents.meter.protocols.answer import Json
@@ -29,14 +28,6 @@ class MessageBatches(BatchApi):
     async def create(self, spool: Spool, key: str, path: str, upload_id: str) -> str:
         body = Upload(b'{"requests":[', spool, b"]}")
         return await self._create(body, lambda: body.was_sent)
-
-    async def results(self, status: Status) -> AsyncGenerator[Result]:
-        # Not from its results_url, which behind a gateway would take the key to another host.
-        async with aclosing(self.connection.lines(f"{self._address(status.id)}/results")) as lines:
-            async for line in lines:
-                with understood():
-                    result = _result_of(line)
-                yield result
 
     async def find(self, sought: Sought, others: Container[str]) -> Found:
         """A batch carries no name of ours, and shows the ids of its calls only once it has ended."""
@@ -72,16 +63,19 @@ class MessageBatches(BatchApi):
             is_cancelling=described["processing_status"] == "canceling",
         )
 
+    def _result_of(self, line: Json) -> Result:
+        call, result = CallId.read(line["custom_id"]), line["result"]
+        match result["type"]:
+            case "succeeded":
+                return Result(call, result["message"], request_id=str(result["message"].get("id") or ""))
+            case "errored":
+                failure = classify(200, {}, result["error"], datetime.now(UTC))
+                return Result(call, None, failure, str(result["error"].get("request_id") or ""))
+        return Result(call)
+
+    def _results_at(self, status: Status) -> list[str]:
+        # Not from its results_url, which behind a gateway would take the key to another host.
+        return [f"{self._address(status.id)}/results"]
+
     def _stored_at(self, status: Status | None, upload_id: str) -> list[str]:
         return [self._address(status.id)] if status else []
-
-
-def _result_of(line: Json) -> Result:
-    call, result = CallId.read(line["custom_id"]), line["result"]
-    match result["type"]:
-        case "succeeded":
-            return Result(call, result["message"], request_id=str(result["message"].get("id") or ""))
-        case "errored":
-            error = result["error"]
-            return Result(call, None, classify(200, {}, error, datetime.now(UTC)), str(error.get("request_id") or ""))
-    return Result(call)

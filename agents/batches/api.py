@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Container
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from datetime import timedelta
 from typing import ClassVar
 from urllib.parse import quote
@@ -60,9 +60,14 @@ class BatchApi:
     async def cancel(self, batch_id: str) -> None:
         await self.connection.ask("POST", f"{self._address(batch_id)}/cancel")
 
-    def results(self, status: Status) -> AsyncGenerator[Result]:
+    async def results(self, status: Status) -> AsyncGenerator[Result]:
         """For a batch that has ended."""
-        raise NotImplementedError
+        for address in self._results_at(status):
+            async with aclosing(self.connection.lines(address)) as lines:
+                async for line in lines:
+                    with understood():
+                        result = self._result_of(line)
+                    yield result
 
     async def find(self, sought: Sought, others: Container[str]) -> Found:
         """`others` are the ids of batches that are known to be another's."""
@@ -78,6 +83,12 @@ class BatchApi:
         await self.connection.close()
 
     def _status_of(self, described: Json) -> Status:
+        raise NotImplementedError
+
+    def _result_of(self, line: Json) -> Result:
+        raise NotImplementedError
+
+    def _results_at(self, status: Status) -> list[str]:
         raise NotImplementedError
 
     def _stored_at(self, status: Status | None, upload_id: str) -> list[str]:

@@ -1,7 +1,6 @@
 """OpenAI's Batch API, for chat completions and Responses. Requests and results are files."""
 
-from collections.abc import AsyncGenerator, Container
-from contextlib import aclosing
+from collections.abc import Container
 from datetime import UTC, datetime
 from urllib.parse import quote
 
@@ -9,7 +8,6 @@ from pydantic_core import to_json
 
 from agents.attempt.outcomes import Failure, Outcome
 from agents.batches.api import ENVELOPE, BatchApi, id_of, without_streaming
-from agents.batches.connection import understood
 from agents.batches.spool import Capacity, Spool, Upload
 from agents.batches.values import CallId, Found, Result, Sought, Status
 from agents.meter.protocols.answer import Json, count_in
@@ -42,14 +40,6 @@ class FileBatches(BatchApi):
         body = Outgoing(to_json(batch | {"metadata": {KEY: key}}))
         return await self._create(body, lambda: body.sent_at is not None)
 
-    async def results(self, status: Status) -> AsyncGenerator[Result]:
-        for file in status.files:
-            async with aclosing(self.connection.lines(f"{_file_address(file)}/content")) as lines:
-                async for line in lines:
-                    with understood():
-                        result = _result_of(line)
-                    yield result
-
     async def find(self, sought: Sought, others: Container[str]) -> Found:
         async for status in self._made_during(sought):
             if status.key == sought.key:
@@ -70,6 +60,18 @@ class FileBatches(BatchApi):
             files=tuple(str(file) for file in files if file),
             failure=_failure_of(described) if described["status"] == "failed" else None,
         )
+
+    def _result_of(self, line: Json) -> Result:
+        call, response, error = CallId.read(line["custom_id"]), line.get("response") or {}, line.get("error") or {}
+        status, request_id = int(response.get("status_code") or 200), str(response.get("request_id") or "")
+        if status == 200 and response.get("body"):
+            return Result(call, response["body"], request_id=request_id)
+        if error.get("code") in NEVER_TRIED:
+            return Result(call)
+        return Result(call, None, classify(status, {}, response.get("body") or error, datetime.now(UTC)), request_id)
+
+    def _results_at(self, status: Status) -> list[str]:
+        return [f"{_file_address(file)}/content" for file in status.files]
 
     def _stored_at(self, status: Status | None, upload_id: str) -> list[str]:
         files = [upload_id, *(status.files if status else ())]
@@ -94,13 +96,3 @@ def _failure_of(described: Json) -> Failure:
     if errors := (described.get("errors") or {}).get("data"):
         return classify(200, {}, errors[0], datetime.now(UTC))
     return Failure(Outcome.TRANSIENT, "The provider gave no reason.")
-
-
-def _result_of(line: Json) -> Result:
-    call, response, error = CallId.read(line["custom_id"]), line.get("response") or {}, line.get("error") or {}
-    status, request_id = int(response.get("status_code") or 200), str(response.get("request_id") or "")
-    if status == 200 and response.get("body"):
-        return Result(call, response["body"], request_id=request_id)
-    if error.get("code") in NEVER_TRIED:
-        return Result(call)
-    return Result(call, None, classify(status, {}, response.get("body") or error, datetime.now(UTC)), request_id)

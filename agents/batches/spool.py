@@ -77,4 +77,4 @@ class Upload:
 
 
 def _no_room(error: OSError) -> Failure:
-    return Failure(Outcome.TRANSIENT, f"The batch could not be written to a temporary file: {error.strerror}.")
+    return Failure(Outcome.LOCAL_FAULT, f"The batch could not be written to a temporary file: {error.strerror}.")

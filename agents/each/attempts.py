@@ -17,8 +17,9 @@ from agents.models.rejections import may_suit_another_model
 
 # These would meet every other item too.
 OF_THE_MODEL = ACCOUNT_TROUBLE | {Outcome.MODEL_UNAVAILABLE}
+OF_THE_WORKER = {Outcome.LOST, Outcome.LOCAL_FAULT}
 # These say nothing about the item, and use up none of its attempts.
-UNCOUNTED = OF_THE_MODEL | {Outcome.NEEDS_ROOM, Outcome.OVER_BUDGET, Outcome.SUSPENDED}
+UNCOUNTED = OF_THE_MODEL | {Outcome.LOCAL_FAULT, Outcome.NEEDS_ROOM, Outcome.OVER_BUDGET, Outcome.SUSPENDED}
 FIRST_WAIT, LONGEST_WAIT = 1.0, 30.0  # seconds before an item's next attempt
 TIME_MARGIN = 1.5  # no item starts with less time left than this many of the usual
 
@@ -84,7 +85,7 @@ class ItemAttempts:
         if not trying.route.is_live:
             return await self._try_without_call(trying, connections)
         async with self.throttle.slot():
-            await self._stop_if_it_is_time()
+            await self.stop_if_it_is_time()
             if self.halt:
                 trying.item.attempts = trying.attempts_before  # the fault was not the item's
                 trying.obstacle = self.halt
@@ -100,7 +101,7 @@ class ItemAttempts:
         """It reads a batch's answer, or prepares a call for the next batch."""
         has_answer = bool(trying.item.answer)
         failure = await self._ask(trying, connections)
-        if failure and failure.outcome in PROVIDER_BUSY and not has_answer:  # a hold, or the database
+        if failure and failure.outcome in PROVIDER_BUSY and not has_answer:  # such as a hold
             trying.obstacle = failure
             self.stop(failure)
             return Next.LEFT
@@ -124,7 +125,7 @@ class ItemAttempts:
             total.count_tokens(item.result.input_tokens, item.result.output_tokens)
         return None
 
-    async def _stop_if_it_is_time(self) -> None:
+    async def stop_if_it_is_time(self) -> None:
         if self.score.has_too_many_failed:
             self.stop(self.score.too_many_failed())
         elif self.host.is_shutting_down():
@@ -143,11 +144,11 @@ class ItemAttempts:
                 throttle.note_failure(failure, asked_at)
             if throttle.is_down or time.time() + (failure.retry_after or 0) > self.ends_at:
                 self.stop(failure)
-        elif answered_by := trying.item.result.answered_by:
+        elif trying.item.result.got_answer:
             seconds = time.monotonic() - asked_at
             self.usual_seconds += (seconds - self.usual_seconds) / min(throttle.answers + 1, 20)
             throttle.note_answer()
-            self.asker.context.result.answered_by = answered_by
+            self.asker.context.result.answered_by = trying.item.result.answered_by
             if throttle.answers == 1:
                 await self.host.report(self.model, None)
 
@@ -170,7 +171,7 @@ class ItemAttempts:
             return Next.AGAIN
         if outcome in (Outcome.SUSPENDED, Outcome.OVER_BUDGET, Outcome.NEEDS_ROOM):
             return Next.LEFT
-        if outcome is Outcome.LOST or (outcome in OF_THE_MODEL and trying.model is self.model):
+        if outcome in OF_THE_WORKER or (outcome in OF_THE_MODEL and trying.model is self.model):
             self.stop(failure)
             return Next.LEFT
         if outcome in ACCOUNT_TROUBLE:

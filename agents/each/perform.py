@@ -98,6 +98,7 @@ class _Items:
         if not (wave.size or sweep.finished):
             sweep = Sweep(self.attempts, replace(route, may_shrink=True), most=1, wave=wave)
             await sweep.run(1)
+        await self.attempts.stop_if_it_is_time()
         if wave.size and self._goes_on():
             await self.desk.submit(wave)
         elif not sweep.finished:

@@ -21,6 +21,7 @@ FORMS = {
     Outcome.RATE_LIMITED: (429, "rate_limit_error", "rate_limit_exceeded"),
     Outcome.OVERLOADED: (529, "overloaded_error", "overloaded"),
     Outcome.TRANSIENT: (502, "api_error", "server_error"),
+    Outcome.LOCAL_FAULT: (502, "api_error", "server_error"),
 }
 OTHER = (400, "invalid_request_error", "invalid_request")
 
@@ -31,7 +32,7 @@ def error_of(failure: Failure) -> dict[str, Any]:
 
 
 def refuse(client: "Connection", failure: Failure, status: int | None = None) -> None:
-    may_repeat = failure.outcome is Outcome.TRANSIENT and not failure.retry_after
+    may_repeat = failure.outcome in (Outcome.TRANSIENT, Outcome.LOCAL_FAULT) and not failure.retry_after
     headers = {
         "content-type": "application/json",
         "x-should-retry": str(may_repeat).lower(),

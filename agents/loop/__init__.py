@@ -24,8 +24,9 @@ from agents.tools import open_tools
 
 __all__ = ["converse", "warm_up"]
 
-# Under an alarm these keep their class, because a retry, a fallback or a hold depends on it.
 PROVIDER_FAULTS = PROVIDER_BUSY | ACCOUNT_TROUBLE | {Outcome.MODEL_UNAVAILABLE, Outcome.REFUSED, Outcome.BAD_REQUEST}
+# These keep their class, because a retry, a fallback or a hold depends on it.
+KEPT_UNDER_ALARM = PROVIDER_FAULTS | {Outcome.LOCAL_FAULT}
 
 
 def warm_up() -> None:
@@ -50,7 +51,8 @@ async def converse(
     schema = requested_schema(work.checks) or (work.findings.json_schema() if work.findings else None)
     if progress:
         conversation = Conversation.resume(progress, context)
-        alarm, result.answered_by = conversation.alarm, conversation.answered_by
+        alarm = conversation.alarm
+        result.answered_by, result.answered_earlier = conversation.answered_by, True
         if conversation.answered_by:
             result.transcript.append({"role": "system", "text": f"Resumed after turn {conversation.answers}."})
     else:
@@ -78,11 +80,12 @@ async def converse(
         if not alarm:
             raise
         raise Failure(
-            failure.outcome if failure.outcome in PROVIDER_FAULTS else Outcome.ERROR,
+            failure.outcome if failure.outcome in KEPT_UNDER_ALARM else Outcome.ERROR,
             f"{alarm} It was not explained. {failure}",
             retry_after=failure.retry_after,
             resume_at=failure.resume_at,
             unconfirmed=failure.unconfirmed,
+            on_hold=failure.on_hold,
         ) from failure
     if alarm:
         raise Failure(Outcome.ERROR, alarm)

@@ -10,6 +10,7 @@ from agents.loop.conversation import Conversation
 from agents.loop.faults import FormatFailed, fault_of
 from agents.loop.formats import enforceable
 from agents.meter import Meter, MeteredTurn
+from agents.meter.stored import StoredCall
 from agents.models.dialects import NATIVE_FORM, dialect_of
 from agents.models.providers import ResolvedProvider
 from agents.models.turns import Answer, Call, Json, Request, Turn
@@ -103,6 +104,7 @@ class Asker:
             self.result.transcript.append({"role": "tool", "text": search.found, **entry})
         self.result.transcript.append({"role": "assistant", "text": turn.text, "call": call.number})
         self.result.answered_by = conversation.answered_by = excerpt(redact(call.model or self.model), 150)
+        self.result.answered_earlier = isinstance(call.made, StoredCall)
         fault = fault_of(replace(answer, turn=turn), call, self.request)
         conversation.answers += not (fault and fault.outcome in DISCARDED)
         conversation.format_failed |= isinstance(fault, FormatFailed)

@@ -49,7 +49,7 @@ class Call:
         try:
             runner = await module.pool.acquire()
         except OSError as error:
-            raise Failure(Outcome.TRANSIENT, f"No process could be started for {self.name}: {error}.") from None
+            raise Failure(Outcome.LOCAL_FAULT, f"No process could be started for {self.name}: {error}.") from None
         runner.log = self.log
         runner.on_question = partial(self._begin_answer, runner, answer, copy_context()) if answer else None
         if self.access:

@@ -20,7 +20,7 @@ def as_failure(error: Exception) -> Exception:
     if _sqlite_name(error) == "SQLITE_ERROR":
         return error
     problem = "The database's disk is full" if is_disk_full(error) else "The database did not answer"
-    return Failure(Outcome.TRANSIENT, f"{problem}: {excerpt(str(error))}")
+    return Failure(Outcome.LOCAL_FAULT, f"{problem}: {excerpt(str(error))}")
 
 
 def _sqlite_name(error: BaseException) -> str:

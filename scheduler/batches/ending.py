@@ -24,7 +24,8 @@ class Ending:
     state: State
     note: str = ""
     answered: int = 0
-    account_trouble: tuple[ResolvedProvider, Failure] | None = None
+    account: ResolvedProvider | None = None  # that sent it, if that is still the provider's key
+    account_trouble: Failure | None = None
     outcome: Outcome = Outcome.CANCELLED  # of the calls that have no result
 
 
@@ -43,8 +44,8 @@ def end(batch: Batch, ending: Ending, now: datetime) -> bool:
     )
     if not ended:
         return Batch.objects.filter(pk=batch.pk, state=ending.state).exists()
-    if ending.account_trouble:
-        _hold_account(batch, run, *ending.account_trouble, now)
+    if ending.account and (ending.account_trouble or ending.answered):
+        _tell_holds(batch, run, ending, now)
     can_go_on = run.reason == BATCH or (run.reason == holds.HELD and ending.answered)
     if run.status == Status.WAITING and can_go_on and not open_batch_of(run.pk):
         suspension.resume(run, jobs, _in_words(batch, ending), now)
@@ -57,10 +58,10 @@ def why_cancelled(batch: Batch, now: datetime) -> str:
     return "It had not ended in time, so it was cancelled."
 
 
-def _hold_account(batch: Batch, run: Run, provider: ResolvedProvider, failure: Failure, now: datetime) -> None:
-    claim = replace(Claim.of(run), provider=provider, model=batch.model)
-    result = AttemptResult().fail(failure)
-    result.error = redact_all(result.error)
+def _tell_holds(batch: Batch, run: Run, ending: Ending, now: datetime) -> None:
+    """Its answers show that the provider was up at some time since it was sent."""
+    claim = replace(Claim.of(run), provider=ending.account, model=batch.model)
+    result = AttemptResult.of_call(batch.model, ending.account_trouble)
     holds.learn([FinishedAttempt(claim, result, batch.sent_at or now, now)], now)
 
 

@@ -5,10 +5,11 @@ from dataclasses import asdict
 from datetime import datetime
 
 from django.db import transaction
+from django.db.models import QuerySet
 
-from agents.attempt.outcomes import ACCOUNT_TROUBLE, PROVIDER_BUSY, Failure, Outcome
+from agents.attempt.outcomes import ACCOUNT_TROUBLE, Failure, Outcome
 from agents.meter.budget import Quote
-from agents.models.providers import ResolvedProvider
+from agents.models.providers import ResolvedProvider, split_model
 from reports.db.bulk import save_all
 from reports.db.locks import advisory_lock
 from reports.incidents import close_incident, open_incident
@@ -16,12 +17,13 @@ from reports.models import Incident, Run, Status
 from reports.render.wording import CAUSES
 from scheduler.db.locks import HOLDS
 from scheduler.jobs.memory import note_incident
-from scheduler.models import Hold, Installation
+from scheduler.models import Hold, Installation, Provider
 from scheduler.policy.holds import CIRCUIT_CAUSES, HoldState, drip
 from scheduler.runs.values import Claim, FinishedAttempt
 
 HELD = "held"
-WITHOUT_A_CALL = (Outcome.UNCHANGED, Outcome.NOTHING_TO_REPORT, Outcome.INPUT_MISSING)
+# A probe that ends so may have called in vain. Any other that has no answer lets the next run probe.
+IN_VAIN = (Outcome.RATE_LIMITED, Outcome.TIMEOUT, Outcome.DEADLINE)
 Scope = tuple[str, str, str]  # a provider, the fingerprint of its key and address, and a model or none
 
 
@@ -66,7 +68,7 @@ def obstacle(holds: dict[Scope, Hold], claim: Claim, quote: Quote, now: datetime
         cause = Outcome(hold.cause)
         wait = None if cause in ACCOUNT_TROUBLE else (hold.until - now).total_seconds()
         message = f"Calls to {hold} are on hold, so this one was not made. {hold.detail}"
-        return Failure(cause, message, retry_after=wait, resume_at=None if wait else hold.resume_at)
+        return Failure(cause, message, retry_after=wait, resume_at=None if wait else hold.resume_at, on_hold=True)
     return None
 
 
@@ -78,19 +80,19 @@ def learn(finished_attempts: Sequence[FinishedAttempt], now: datetime) -> None:
         claim, result = finished.claim, finished.result
         assert claim.provider
         on_account, on_model = scopes_of(claim.provider, claim.model)
-        if result.outcome in ACCOUNT_TROUBLE:
+        is_busy = result.met_busy_provider
+        if result.outcome in ACCOUNT_TROUBLE and not result.on_hold:
             holds[on_account] = _hold_account(_current(holds, on_account, finished), finished, now)
-        elif result.outcome in CIRCUIT_CAUSES or (result.outcome in PROVIDER_BUSY and result.retry_after):
+        elif is_busy and (result.outcome in CIRCUIT_CAUSES or result.retry_after):
             holds[on_model] = _slow_model(_current(holds, on_model, finished), finished, now)
-        elif result.answered_by and result.outcome not in PROVIDER_BUSY:
+        elif result.got_answer and not is_busy:
             for key in (on_account, on_model):
                 if key in holds and state_of(holds[key]).is_disproved(finished.started_at, claim.probe, now):
                     _lift(holds.pop(key), f"A run of {claim.run.job_name} got an answer.", now)
-        elif claim.probe and result.outcome in WITHOUT_A_CALL:  # so the next run may probe
-            probed = [holds[key] for key in (on_account, on_model) if key in holds and holds[key].probing]
-            for hold in probed:
-                hold.until = now
-            save_all(probed, "until")
+        elif claim.probe and result.outcome not in IN_VAIN:
+            for key in (on_account, on_model):
+                if key in holds and holds[key].probing:
+                    _pass_probe_on(holds[key], now)
 
 
 @transaction.atomic
@@ -170,10 +172,28 @@ def _lift(hold: Hold, resolution: str, now: datetime) -> None:
     _release_runs(now)
 
 
+def _pass_probe_on(hold: Hold, now: datetime) -> None:
+    """Wakes one run. Otherwise each that cannot use its probe would keep the others waiting for a whole pause."""
+    hold.until = now
+    hold.save(update_fields=["until"])
+    waiting, providers = _held_runs(now), Provider.specs()
+
+    def may_bind(reference: str) -> bool:
+        provider, model = split_model(reference, providers)
+        return not reference or (provider == hold.provider and hold.model in ("", model))
+
+    models = filter(may_bind, set(waiting.values_list("model", flat=True)))
+    if run := waiting.filter(model__in=list(models)).select_for_update(skip_locked=True).only("pk").first():
+        Run.objects.filter(pk=run.pk).update(not_before=now)
+
+
+def _held_runs(now: datetime) -> QuerySet[Run]:
+    return Run.objects.filter(status=Status.WAITING, reason=HELD, not_before__gt=now).order_by("rank", "due_at")
+
+
 def _release_runs(now: datetime) -> None:
     """Those that a hold still binds will find that out without a call."""
-    waiting = Run.objects.filter(status=Status.WAITING, reason=HELD, not_before__gt=now)
-    runs = list(waiting.select_for_update(skip_locked=True).order_by("rank", "due_at").only("not_before"))
+    runs = list(_held_runs(now).select_for_update(skip_locked=True).only("not_before"))
     for run, at in zip(runs, drip(len(runs), now), strict=True):
         run.not_before = min(at, run.not_before or at)
     save_all(runs, "not_before")

@@ -1,15 +1,19 @@
 """What a job's calls have shown: how fast it works live, what an item costs, and how long its answers are."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
-from django.db.models import Count, Max, Q
+from django.db.models import Count, Max, OuterRef, Q, Subquery, Window
+from django.db.models.functions import RowNumber
 
 from agents.attempt.outcomes import PROVIDER_BUSY, Outcome
 from reports.batch_report import BatchReport
 from reports.items import Tally
 from reports.models import Charge, Item, LiveStretch, Run, Trigger
+from scheduler.models import Job
 from scheduler.policy.batches import LiveRate, output_room
 from scheduler.policy.live_rate import KEPT, live_seconds
 from scheduler.runs.values import Claim
@@ -24,25 +28,48 @@ class WorkLeft(NamedTuple):
     got_further_in: int  # the last attempt that finished an item
 
 
-def work_left_of(claim: Claim) -> WorkLeft:
-    """A list that is not yet read is taken to be as long as the last one."""
-    run, each = claim.run, claim.spec.each
-    left, attempt = 1, 0
-    if run.item_count:
-        is_left = Q(status=Item.Status.LEFT)
-        found = Item.objects.filter(run=run.pk).aggregate(left=Count("pk", filter=is_left), attempt=Max("run_attempt"))
-        left, attempt = found["left"], found["attempt"] or 0
-    elif each and run.trigger != Trigger.TRIAL:
-        listed = Run.objects.filter(job_id=run.job_id, item_count__gt=0).order_by("-period")
-        left = listed.values_list("item_count", flat=True).first() or 0
-    seconds = live_seconds(left, each.concurrency if each else 1, live_rates(run.job_id))
-    return WorkLeft(timedelta(seconds=seconds or 0), attempt)
+def work_left_of(claims: Sequence[Claim]) -> dict[int, WorkLeft]:
+    """By run. A list that is not yet read is taken to be as long as the last one."""
+    if not claims:
+        return {}
+    progress = _progress_of([claim.run.pk for claim in claims if claim.run.item_count])
+    last_lengths = _last_lengths([claim.run.job_id for claim in claims if claim.spec.each])
+    rates = live_rates_by_job([claim.run.job_id for claim in claims])
+    work_left = {}
+    for claim in claims:
+        run, each = claim.run, claim.spec.each
+        expected = last_lengths.get(run.job_id, 0) if each and run.trigger != Trigger.TRIAL else 1
+        left, attempt = progress.get(run.pk, (expected, 0))
+        seconds = live_seconds(left, each.concurrency if each else 1, rates[run.job_id])
+        work_left[run.pk] = WorkLeft(timedelta(seconds=seconds or 0), attempt)
+    return work_left
+
+
+def _progress_of(run_ids: list[int]) -> dict[int, tuple[int, int]]:
+    """How many items each has left, and the last attempt that finished one."""
+    by_run = Item.objects.filter(run__in=run_ids).values_list("run")
+    rows = by_run.annotate(left=Count("pk", filter=Q(status=Item.Status.LEFT)), attempt=Max("run_attempt"))
+    return {run_id: (left, attempt or 0) for run_id, left, attempt in rows}
+
+
+def _last_lengths(job_ids: list[int]) -> dict[int, int]:
+    listed = Run.objects.filter(job_id=OuterRef("pk"), item_count__gt=0).order_by("-period")
+    jobs = Job.objects.filter(pk__in=job_ids).annotate(length=Subquery(listed.values("item_count")[:1]))
+    return {job_id: length or 0 for job_id, length in jobs.values_list("pk", "length")}
 
 
 def live_rates(job_id: int) -> list[LiveRate]:
+    return live_rates_by_job([job_id])[job_id]
+
+
+def live_rates_by_job(job_ids: list[int]) -> dict[int, list[LiveRate]]:
     """Newest first."""
-    stretches = LiveStretch.objects.filter(job_id=job_id, items__gt=0).order_by("-pk")[:KEPT]
-    return [LiveRate(each.items, each.seconds, each.concurrency) for each in stretches]
+    age = Window(RowNumber(), partition_by="job_id", order_by="-pk")
+    stretches = LiveStretch.objects.filter(job_id__in=job_ids, items__gt=0).annotate(age=age)
+    rates = defaultdict(list)
+    for each in stretches.filter(age__lte=KEPT).order_by("-pk"):
+        rates[each.job_id].append(LiveRate(each.items, each.seconds, each.concurrency))
+    return rates
 
 
 def least_output(claim: Claim, now: datetime) -> int:

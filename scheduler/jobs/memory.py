@@ -12,7 +12,6 @@ from django.db.models import F
 from django.db.models.lookups import IsNull
 
 from agents.attempt.context import JobState
-from agents.attempt.outcomes import PROVIDER_BUSY
 from agents.inputs.cursors import moved_on
 from reports.db.bulk import among, insert_rows, save_all
 from reports.db.locks import advisory_lock
@@ -216,8 +215,8 @@ def update_load_history(finished_attempts: Sequence[FinishedAttempt]) -> None:
 
     for finished in finished_attempts:
         run, provider, result = finished.claim.run, finished.claim.provider, finished.result
-        own, busy = job_subject(run.job_id), result.outcome in PROVIDER_BUSY
-        if busy or result.answered_by:
+        own, busy = job_subject(run.job_id), result.met_busy_provider
+        if busy or result.got_answer:
             for subject in history.keys() & {own, provider and provider_subject(provider.name)}:
                 history[subject] = history[subject].observe_attempt(finished.started_at, busy)
 

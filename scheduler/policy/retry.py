@@ -143,7 +143,7 @@ def _rank(option: Option, situation: Situation) -> tuple[float, int]:
     floor = _floor(option, situation)
     is_shut = floor > situation.bounds.back_off_cap or _is_down(option, situation)
     is_avoided = _is_avoided(option, situation)
-    if option.model == situation.current_model and situation.failure not in PROVIDER_BUSY and not is_avoided:
+    if option.model == situation.current_model and not situation.met_busy_provider and not is_avoided:
         return floor * is_shut, -1
     is_pressed = situation.attempts_left == 1 or situation.slack < situation.bounds.base.total_seconds()
     strikes = max(_strikes(option, situation), PATIENCE if is_avoided else 0)
@@ -183,13 +183,13 @@ def _go(option: Option, situation: Situation, rng: Random) -> Decision:
 
 
 def _cause_to_leave(option: Option, situation: Situation) -> Outcome | None:
-    if situation.failure in MOVES_ON | DECLINED | PROVIDER_BUSY:
+    if situation.failure in MOVES_ON | DECLINED or situation.met_busy_provider:
         return situation.failure
     return _block(option, situation) or (Outcome.OVERLOADED if _is_avoided(option, situation) else None)
 
 
 def _may_return_early(option: Option, situation: Situation) -> bool:
-    if situation.failure not in PROVIDER_BUSY or not is_in_outage(situation, option):
+    if not situation.met_busy_provider or not is_in_outage(situation, option):
         return False
     if situation.retry_after and _is_down(option, situation):
         return False  # closing the circuit would also end the provider's pause

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Self
 
-from agents.attempt.outcomes import ACCOUNT_TROUBLE, Outcome
+from agents.attempt.outcomes import ACCOUNT_TROUBLE, PROVIDER_BUSY, Outcome
 from scheduler.policy.holds import HoldState
 from scheduler.policy.load_history import Forecast
 
@@ -91,6 +91,7 @@ class Situation:
     list_duration: timedelta = timedelta()  # what its open items would take live. It starts even with less time
     retry_after: timedelta | None = None
     just_failed: bool = False
+    local_fault: bool = False  # that failure was not the provider's
     may_suit_another_model: bool = False  # of the request that has just been rejected
     chosen: str = ""  # the model that the previous decision picked
     hurried: bool = False  # its first attempt is wanted now, so it waits only if it must
@@ -131,6 +132,10 @@ class Situation:
     @property
     def failure(self) -> Outcome | None:
         return self.tried[-1].outcome if self.just_failed else None
+
+    @property
+    def met_busy_provider(self) -> bool:
+        return self.failure in PROVIDER_BUSY and not self.local_fault
 
     @property
     def current_model(self) -> str:

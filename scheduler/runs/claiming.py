@@ -140,7 +140,8 @@ def _admit(claims: list[Claim], any_holds: bool, now: datetime) -> dict[Claim, F
     answered = with_answers(claim.run.pk for claim in bounded if claim.spec.batch)
     for claim in bounded:
         decision = facts.decide(claim, now)
-        if claim.run.pk in answered and decision.go_at != now:
+        may_call = decision.go_at == now
+        if claim.run.pk in answered and not may_call:
             decision = _to_read_answers(claim, now) or decision
         if not decision.go_at or decision.go_at > now:
             refused[claim] = FinishedAttempt(claim, AttemptResult(), now, now, decision=decision)
@@ -148,7 +149,7 @@ def _admit(claims: list[Claim], any_holds: bool, now: datetime) -> dict[Claim, F
             if claim.spec.prompt:
                 claim.run.model = decision.model
             claim.provider, claim.model = facts.locate(decision.model)
-            claim.probe = holds.take_probe(facts.holds_on(claim.provider, claim.model), now)
+            claim.probe = may_call and holds.take_probe(facts.holds_on(claim.provider, claim.model), now)
     return refused
 
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 from django.db import transaction
 
 from agents.attempt.context import AttemptResult
-from agents.attempt.outcomes import ACCOUNT_TROUBLE, PROVIDER_BUSY, SUCCESSES, Outcome
+from agents.attempt.outcomes import ACCOUNT_TROUBLE, SUCCESSES, Outcome
 from agents.attempt.suspension import JobHalted
 from agents.system.secrets import MASK
 from reports.db.bulk import Row, insert_rows
@@ -99,9 +99,7 @@ def _did_work(finished: FinishedAttempt) -> bool:
 
 def _tells_of_load(finished: FinishedAttempt) -> bool:
     claim = finished.claim
-    return bool(
-        (claim.provider and claim.spec.prompt) or (claim.run.deadline and finished.result.outcome in PROVIDER_BUSY)
-    )
+    return bool((claim.provider and claim.spec.prompt) or (claim.run.deadline and finished.result.met_busy_provider))
 
 
 def _costs(finished_attempts: Sequence[FinishedAttempt]) -> dict[int, Decimal]:
@@ -179,7 +177,7 @@ def _advance(finished: FinishedAttempt, job: Job | None, facts: RetryFacts, now:
 
     decision = finished.decision or _decide(finished, facts, now)
     nothing_failed = finished.decision or outcome == Outcome.SUSPENDED
-    happened = "" if nothing_failed else wording.happened(outcome, finished.result.error)
+    happened = "" if nothing_failed else wording.happened(finished.result.cause, finished.result.error)
     summary = " ".join([wording.sentence(happened, decision.why), *finished.result.remarks])
     was_halted = isinstance(finished.result.suspension, JobHalted)
     if decision.go_at and (not job or _ends_with_its_job(run, job, was_halted)):

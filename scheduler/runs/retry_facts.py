@@ -52,7 +52,7 @@ class RetryFacts:
         self.run_stats = dict(jobs.values_list("pk", "run_stats"))
         self.forecasts = forecasts_for({claim.run.job_id: claim.spec for claim in claims})
         self.with_open_batch = with_open_batch(claim.run.pk for claim in claims if claim.spec.batch)
-        self.work_left = {claim.run.pk: work_left_of(claim) for claim in claims if claim.spec.each or claim.spec.batch}
+        self.work_left = work_left_of([claim for claim in claims if claim.spec.each or claim.spec.batch])
         self.tried: dict[int, list[Tried]] = defaultdict(list)
         attempts = Attempt.objects.filter(run__in=[claim.run.pk for claim in claims if claim.run.attempts_made])
         attempts = attempts.exclude(outcome=Outcome.SUSPENDED)
@@ -104,6 +104,7 @@ class RetryFacts:
             due_at=run.due_at,
             retry_after=None if floor is None else timedelta(seconds=floor),
             just_failed=failed is not None,
+            local_fault=bool(failed and failed.local_fault),
             may_suit_another_model=bool(failed and may_suit_another_model(failed.error)),
             chosen=chosen,
             hurried=not failed and _is_hurried(claim),

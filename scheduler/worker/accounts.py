@@ -10,12 +10,12 @@ from agents.attempt.context import AttemptResult
 from agents.attempt.outcomes import Failure
 from agents.gateway.variables import BUILT_IN_KEYS
 from agents.models.providers import ResolvedProvider
-from agents.system.secrets import PREFIX, redact_all
+from agents.system.secrets import PREFIX
 from scheduler.budgets import holds
 from scheduler.models import Provider
 from scheduler.runs.values import Claim, FinishedAttempt
 from scheduler.worker.budget import RunBudget, SharedLedger
-from scheduler.worker.database import in_database, within_attempt
+from scheduler.worker.database import write
 
 
 class RunAccounts:
@@ -27,16 +27,15 @@ class RunAccounts:
         return RunBudget(self.ledger, self.claim, heeds_holds=True)
 
     async def providers(self) -> Mapping[str, ResolvedProvider]:
-        return await in_database(within_attempt, lambda now: Provider.resolved())
+        return await write(lambda now: Provider.resolved())
 
     async def report(self, provider: ResolvedProvider, model: str, failure: Failure | None, sent_at: float) -> None:
-        result = AttemptResult().fail(failure) if failure else AttemptResult(answered_by=model)
-        result.error = redact_all(result.error)
+        result = AttemptResult.of_call(model, failure)
         probed = self.claim.provider if self.claim.probe else None
         is_probe = bool(probed and probed.name == provider.name)
         claim = replace(self.claim, provider=provider, model=model, probe=is_probe)
         call = FinishedAttempt(claim, result, datetime.fromtimestamp(sent_at, UTC), datetime.now(UTC))
-        await in_database(within_attempt, transaction.atomic(holds.learn), [call])
+        await write(transaction.atomic(holds.learn), [call])
         if is_probe:  # it has had its answer, and further calls are bound like any other's
             self.claim.probe = False
 

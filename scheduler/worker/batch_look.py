@@ -117,11 +117,11 @@ class Look:
             async for piece in pieces:
                 await transact(settling.settle, batch, piece)
         note = f"{await self._why_unanswered(collection)} {collection.trouble()}".strip()
-        refusal = collection.account_trouble if self.is_same_account else None
-        trouble = (api.connection.provider, refusal) if refusal else None
+        account = self.provider if self.is_same_account else None
         self.final_status = status
         outcome = status.failure.outcome if status.failure else Outcome.CANCELLED
-        return await close_batch(batch, Ending(State.COLLECTED, note, collection.answered, trouble, outcome))
+        ending = Ending(State.COLLECTED, note, collection.answered, account, collection.account_trouble, outcome)
+        return await close_batch(batch, ending)
 
     async def _why_unanswered(self, collection: Collection) -> str:
         unanswered = self.batch.size - collection.answered - collection.failed

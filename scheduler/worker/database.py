@@ -62,7 +62,7 @@ def retry_on_outage(transition: Callable[..., T], *args: Any) -> T:
 
 
 def within_attempt(query: Callable[..., T], *args: Any) -> T:
-    """An outage ends the attempt as transient. Otherwise it would pass for the job's own error, and not be retried."""
+    """An outage ends the attempt as a local fault. Otherwise it would pass for the job's own, and not be retried."""
     try:
         return retry_on_outage(query, *args)
     except OUTAGES as error:

@@ -52,7 +52,7 @@ class RunDesk:
         failure = await wave.submit()
         if not failure:
             raise Suspended(BatchWait(self.plan.live_at, self.plan.why))
-        if failure.outcome in PROVIDER_BUSY:
+        if failure.outcome in PROVIDER_BUSY | {Outcome.LOCAL_FAULT}:
             now = timezone.now()
             until = _after_pause(now, self.plan.cancel_at, failure.retry_after)
             cause = happened(failure.outcome, redact_all(str(failure)))

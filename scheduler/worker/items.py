@@ -1,5 +1,6 @@
 """The database, as the attempt of a job with `each` uses it."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 from datetime import datetime
@@ -13,7 +14,7 @@ from agents.models.providers import split_model
 from reports.models import Trigger
 from scheduler.budgets import ledger
 from scheduler.items import lists, pace, results
-from scheduler.models import Job, State
+from scheduler.models import Job, JobEvent, State
 from scheduler.policy.batches import spare_share
 from scheduler.worker import lifecycle
 from scheduler.worker.accounts import RunAccounts
@@ -21,6 +22,7 @@ from scheduler.worker.budget import RunBudget
 from scheduler.worker.database import read, write
 
 LOOK_AT_JOB = 1  # seconds between looks at whether it has been paused
+HALTS = (JobEvent.Action.PAUSED, JobEvent.Action.RETIRED)
 
 
 class RunItems:
@@ -31,8 +33,8 @@ class RunItems:
         spec = self.claim.spec
         self.retries = Retries(spec.attempt_limit, spec.retry_on, spec.retry.base)
         self.began_at = time.time()
-        self.halted_at_first: bool | None = None
-        self.halted, self.next_look_at = False, 0.0
+        self.halted: asyncio.Future[bool] | None = None
+        self.next_look_at = 0.0
 
     async def load_shared(self) -> dict[str, Any] | None:
         return await write(lists.load_shared, self.claim)
@@ -90,14 +92,14 @@ class RunItems:
         return lifecycle.shutting_down()
 
     async def is_halted(self) -> bool:
-        """A person may run a job that is paused, and that run goes on."""
-        if time.monotonic() >= self.next_look_at:
+        if not self.halted or time.monotonic() >= self.next_look_at:
             self.next_look_at = time.monotonic() + LOOK_AT_JOB
-            halted = await read(self._job_is_halted)
-            if self.halted_at_first is None:
-                self.halted_at_first = halted and self.claim.run.trigger != Trigger.SCHEDULE
-            self.halted = halted and not self.halted_at_first
-        return self.halted
+            self.halted = read(self._job_is_halted)
+        return await asyncio.shield(self.halted)  # the items share it
 
     def _job_is_halted(self, now: datetime) -> bool:
-        return Job.objects.filter(pk=self.claim.run.job_id, state__in=[State.PAUSED, State.RETIRED]).exists()
+        run = self.claim.run
+        halted = Job.objects.filter(pk=run.job_id, state__in=[State.PAUSED, State.RETIRED])
+        if run.trigger != Trigger.SCHEDULE:  # a person may run a job that is already paused
+            halted = halted.filter(events__action__in=HALTS, events__at__gte=run.due_at)
+        return halted.exists()

@@ -100,7 +100,7 @@ class RunWave:
         batch = self.batch
         assert batch.sent_at
         if timezone.now() > batch.sent_at + GRACE / 2:  # another worker may be about to take it for not made
-            raise Failure(Outcome.TRANSIENT, "The worker stalled just before it could send the batch.")
+            raise Failure(Outcome.LOCAL_FAULT, "The worker stalled just before it could send the batch.")
         try:
             async with asyncio.timeout(LONGEST_SENDING.total_seconds()):
                 provider_id = await self.api.create(self.spool, batch.key, self.path, batch.upload_id)

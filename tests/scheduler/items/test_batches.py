@@ -1,16 +1,19 @@
 import math
+from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 from django.utils import timezone
 
-from agents.scripted import NOT_FOUND, BatchPlan, Fill, Hang, Say, UseTool, rate_limited
+from agents.scripted import NOT_FOUND, SPEND_CAP, BatchPlan, Fill, Hang, Say, UseTool, rate_limited
 from agents.scripted.bill import PRICES
 from reports.items import results
-from reports.models import BatchAnswer, Run, Status
+from reports.models import BatchAnswer, Item, LiveStretch, Run, Status
 from reports.render.wording import dollars
-from scheduler.models import Provider
+from scheduler.items.pace import work_left_of
+from scheduler.models import Hold, Provider
 from scheduler.runs import manual
+from scheduler.runs.values import Claim
 from tests.support.batches import age, look
 from tests.support.items import asked, label, perform, retry, statuses, ticket_in
 from tests.support.jobs import make_job, run_for_real
@@ -182,3 +185,45 @@ def test_live_calls_that_the_deadline_cuts_short_are_counted_and_explained(each_
     provider.batch_script = [BatchPlan(refusal=NOT_FOUND)]
     run = run_for_real(each_job(3, batch=True, deadline="2.5s"))
     assert "2 items went live: " in run.summary
+
+
+def hold_the_account(provider):
+    provider.script = [SPEND_CAP]
+    run_for_real(make_job("first", timezone.now(), on_demand=True, prompt="Hello"))
+    provider.script = label
+
+
+def test_a_batch_that_is_answered_lifts_an_older_hold(each_job, provider):
+    hold_the_account(provider)
+    Hold.objects.update(until=timezone.now())
+    waiting_run(each_job(2, **BATCH))
+    assert Hold.objects.get().until <= timezone.now()  # another run may probe meanwhile
+    look()
+    assert not Hold.objects.exists()
+
+
+def test_the_answer_of_a_batch_does_not_lift_a_newer_hold(provider):
+    provider.script = label
+    run = waiting_run(single_prompt())
+    look()
+    Run.objects.update(not_before=timezone.now() + timedelta(hours=1))
+    hold_the_account(provider)
+
+    Run.objects.filter(pk=run.pk).update(not_before=timezone.now())
+    assert perform(run).status == Status.SUCCESS
+    assert Hold.objects.exists()
+
+
+def test_many_claims_take_no_more_queries_than_one(tickets, django_assert_num_queries):
+    keys = {"inputs": tickets(1), "each": {"of": "tickets"}, "prompt": "{{ item }}", "on_demand": True, **BATCH}
+    for number in range(1, 4):
+        job = make_job(f"list-{number}", timezone.now(), **keys)
+        run = manual.run_now(job.pk, timezone.now())
+        Run.objects.filter(pk=run.pk).update(item_count=number)
+        Item.objects.bulk_create(Item(run=run, number=each, key=each) for each in range(number))
+        LiveStretch.objects.create(run=run, job_id=job.pk, items=1, seconds=number, concurrency=1)
+    claims = [Claim.of(run) for run in Run.objects.order_by("pk")]
+
+    with django_assert_num_queries(3):
+        work_left = work_left_of(claims)
+    assert [work.duration.seconds for work in work_left.values()] == [1, 4, 9]

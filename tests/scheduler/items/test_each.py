@@ -7,6 +7,7 @@ from agents.scripted import Hang, UseTool
 from reports.items import results
 from reports.models import Charge, Item, Run, Status
 from reports.render.wording import estimate
+from scheduler.items.lists import seal
 from scheduler.jobs import editing
 from scheduler.runs import manual, replays
 from tests.support.items import LABELLED, asked, label, perform, spoiling, statuses, ticket_in
@@ -137,3 +138,22 @@ def test_a_key_cannot_break_the_line_of_a_summary(each_job, provider):
     provider.script = spoiling(1)
     run = run_for_real(each_job([{"id": "a\n\x1bb", "text": "ticket 1"}], checks=LABELLED))
     assert "failed is a  b:" in run.summary
+
+
+@pytest.mark.parametrize(("trigger", "batch"), [("manual", False), ("event", False), ("backfill", True)])
+def test_a_pause_while_its_list_is_read_stops_a_run_before_any_call(each_job, provider, monkeypatch, trigger, batch):
+    def seal_and_pause(*arguments):
+        seal(*arguments)
+        editing.pause([job.pk], "test", timezone.now())
+
+    monkeypatch.setattr("scheduler.items.lists.seal", seal_and_pause)
+    job = each_job(3, batch=batch, deadline="5h")
+    Run.objects.filter(pk=manual.run_now(job.pk, timezone.now()).pk).update(trigger=trigger)
+    perform_due("agents")
+    assert (Run.objects.get().reason, provider.calls, provider.batches) == ("paused", [], [])
+
+
+def test_a_person_can_run_a_job_that_is_paused(each_job, provider):
+    job, provider.script = each_job(3), label
+    editing.pause([job.pk], "test", timezone.now())
+    assert statuses(run_for_real(job)) == ["success"] * 3

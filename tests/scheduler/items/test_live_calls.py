@@ -2,9 +2,12 @@ import json
 from collections import Counter
 
 import pytest
+from django.db import OperationalError
 from django.utils import timezone
+from psycopg.errors import DiskFull
 
 from agents.scripted import OVERLOADED, SPEND_CAP, Fill, Hang, Refuse, rate_limited
+from reports.db.bulk import insert_all
 from reports.models import Item, Run, Status
 from scheduler.models import Hold
 from scheduler.runs import manual
@@ -125,3 +128,20 @@ def test_a_long_shared_beginning_is_cached_by_one_call_before_the_rest(each_job,
     assert all(call.at > first.at + 0.1 for call in others)
     shared = {json.dumps(call.body["messages"][0]["content"][0]) for call in provider.calls}
     assert len(shared) == 1 and "cache_control" in shared.pop()
+
+
+def test_a_full_disk_fails_no_item_and_holds_no_model(each_job, provider, monkeypatch):
+    def insert_unless_full(charges):
+        if len(provider.calls) >= 2:
+            raise OperationalError("database or disk is full") from DiskFull()
+        insert_all(charges)
+
+    provider.script = label
+    monkeypatch.setattr("scheduler.budgets.ledger.insert_all", insert_unless_full)
+    job = each_job(4, {"concurrency": 1, "max_failed": 2}, retry={"base": "1d", "cap": "1d"})
+    manual.run_now(job.pk, timezone.now())
+    perform_due("agents")
+
+    run = Run.objects.get()
+    assert statuses(run) == ["success"] * 2 + ["left"] * 2
+    assert run.summary.startswith("The database's disk is full") and not Hold.objects.exists()
