@@ -6,7 +6,6 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Protocol
 
-from agents.attempt.outcomes import Failure, Outcome
 from agents.models.errors import connection_failure
 from agents.models.providers import ResolvedProvider
 from agents.system.network import tls_context
@@ -52,10 +51,8 @@ class Upstream:
         self.can_count = True
         # Anthropic's SDK adds the version to its base URL, and OpenAI's expects it there.
         self.root = provider.base_url.rstrip("/") + ("/v1" if provider.spec.api == "anthropic" else "")
-        try:
-            address = httpx2.URL(self.root)
-        except (httpx2.InvalidURL, ValueError) as error:
-            raise Failure(Outcome.BAD_REQUEST, f"The base_url of {provider.name} is not valid: {error}.") from error
+        provider.check_address()
+        address = httpx2.URL(self.root)
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4)
         proxy = proxy_for(address.scheme, address.host, address.port)
         self.transport = httpx2.AsyncHTTPTransport(verify=tls_context(), limits=limits, proxy=proxy)

@@ -7,6 +7,7 @@ from collections.abc import Container
 from copy import copy
 from decimal import Decimal
 from typing import Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
@@ -100,6 +101,15 @@ class ResolvedProvider:
         """Changes with the key, the headers or the address, so that a hold on the old ones does not bind the new."""
         headers = [*self.spec.headers.values(), *map(_secret, self.spec.secret_headers.values())]
         return hashlib.sha256(" ".join([self.address, self.key, *sorted(headers)]).encode()).hexdigest()[:8]
+
+    def check_address(self) -> None:
+        """Raises Failure(BAD_REQUEST) if no call could be sent to it."""
+        import httpx2
+
+        try:
+            _ = httpx2.URL(self.base_url), urlsplit(self.base_url).port
+        except (httpx2.InvalidURL, ValueError) as error:
+            raise Failure(Outcome.BAD_REQUEST, f"The base_url of {self.name} is not valid: {error}.") from error
 
     def as_written(self) -> Self | None:
         """The same without the /v1 that was added to its address, if any was. A few servers have none."""

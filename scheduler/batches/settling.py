@@ -1,10 +1,8 @@
 """Settles the charges of a batch, a piece at a time. A charge is settled once, so a piece may come again."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
-from decimal import Decimal
 
 from django.db import transaction
 
@@ -16,7 +14,6 @@ from reports.models import Batch, BatchAnswer, Charge, Item, Run
 from scheduler.budgets import ledger
 from scheduler.budgets.incidents import give_back
 from scheduler.budgets.queries import unsettled
-from scheduler.budgets.totals import spans
 from scheduler.db.locks import LEDGER
 
 PIECE = 1000
@@ -54,14 +51,12 @@ def settle_unanswered(batch: Batch, bill: Bill, after: int, now: datetime) -> in
 
 
 def _record(charges: Sequence[Charge], bills: dict[int, Bill], now: datetime) -> None:
-    given_back: dict[str, Decimal] = defaultdict(Decimal)
     for charge in charges:
         if bills[charge.pk].presumed:
             bills[charge.pk] = replace(bills[charge.pk], usd=charge.usd)
-        for span in spans(charge.day):
-            given_back[span] += charge.usd - bills[charge.pk].usd
+    unused = [(charge, charge.usd - bills[charge.pk].usd) for charge in charges]
     ledger.record_bills(charges, bills)
-    give_back(given_back, "A batch has given back the money that it did not use.", now)
+    give_back(unused, "A batch has given back the money that it did not use.", now)
 
 
 def _store_answers(batch: Batch, answered: Sequence[tuple[Charge, Collected]]) -> None:

@@ -1,13 +1,15 @@
 """Closes the incidents that budgets opened, and wakes the events that wait for money."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 
 from django.db.models import QuerySet
 
+from reports.db.bulk import among
 from reports.incidents import close_incident
-from reports.models import Incident, Spend
+from reports.models import Charge, Incident, Run, Spend
 from reports.render.wording import dollars
 from scheduler.budgets.caps import OF_JOB
 from scheduler.budgets.totals import spans
@@ -54,16 +56,33 @@ def is_raised(old: JobSpec | Settings, new: JobSpec | Settings, now: datetime) -
     return any(budget > before[span] for span, budget in _budgets(new, now).items())
 
 
-def give_back(amounts: dict[str, Decimal], resolution: str, now: datetime) -> None:
-    """For money that no longer counts as spent, by day and month."""
+def give_back(amounts: Sequence[tuple[Charge, Decimal]], resolution: str, now: datetime) -> None:
+    """For money that no longer counts as spent. Each amount is a part of that charge."""
     settings = Installation.settings()
-    budgets = _budgets(settings, now)
     budget_waits.wake(now)
-    for incident in _open().filter(subject__in=amounts.keys() & budgets.keys()):
-        incident.needed_usd -= amounts[incident.subject]
+    if not (incidents := list(_open())):
+        return
+    by_subject = _by_subject(amounts)
+    for incident in (each for each in incidents if each.subject in by_subject):
+        incident.needed_usd -= by_subject[incident.subject]
         incident.save(update_fields=["needed_usd"])
-        if _would_cover(budgets[incident.subject], incident):
+        span, _, job_id = incident.subject.partition(OF_JOB)
+        job = Job.objects.filter(pk=job_id).first() if job_id else None
+        budget = _budgets(job.spec if job else settings, now).get(span, NO_LIMIT)
+        if _would_cover(budget, incident):
             close_incident(incident.kind, incident.subject, resolution, alerts=settings.alerts)
+
+
+def _by_subject(amounts: Sequence[tuple[Charge, Decimal]]) -> dict[str, Decimal]:
+    """For each day and month, of the installation and of each job."""
+    runs = Run.objects.filter(pk__in=among({charge.run_id for charge, _ in amounts}))
+    job_ids = dict(runs.values_list("pk", "job_id"))
+    totals: dict[str, Decimal] = defaultdict(Decimal)
+    for charge, usd in amounts:
+        for span in spans(charge.day):
+            totals[span] += usd
+            totals[f"{span}{OF_JOB}{job_ids[charge.run_id]}"] += usd
+    return totals
 
 
 def _open() -> QuerySet[Incident]:

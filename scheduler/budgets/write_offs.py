@@ -1,6 +1,5 @@
 """A person who has compared the provider's bill can give back money that is only presumed spent."""
 
-from collections import defaultdict
 from datetime import datetime
 from decimal import Decimal
 
@@ -14,7 +13,6 @@ from reports.models import Charge
 from scheduler.batches.queries import open_batches
 from scheduler.budgets import ledger
 from scheduler.budgets.incidents import give_back
-from scheduler.budgets.totals import spans
 from scheduler.db.locks import LEDGER
 
 
@@ -36,12 +34,10 @@ def write_off(charges: QuerySet[Charge], actor: str, now: datetime) -> Decimal:
     """Gives the sum. Each call's row keeps the amount, and who wrote it off."""
     advisory_lock(LEDGER)
     chosen = list(charges)
-    by_span: dict[str, Decimal] = defaultdict(Decimal)
     for charge in chosen:
         charge.written_off_usd, charge.written_off_by = charge.usd, actor[:200]
-        for span in spans(charge.day):
-            by_span[span] += charge.usd
     ledger.reprice(chosen, {charge.pk: (Decimal(0), False) for charge in chosen})
     save_all(chosen, "usd", "presumed", "written_off_usd", "written_off_by")
-    give_back(by_span, f"Presumed spend was written off by {actor}.", now)
+    amounts = [(charge, charge.written_off_usd) for charge in chosen]
+    give_back(amounts, f"Presumed spend was written off by {actor}.", now)
     return sum((charge.written_off_usd for charge in chosen), Decimal(0))

@@ -92,8 +92,7 @@ def live_price(claim: Claim, now: datetime) -> Decimal | None:
 
 def _live_price_in(run: Run) -> Decimal | None:
     tally, report = Tally.of(run), BatchReport.of(run)
-    paid_for = tally.succeeded + tally.failed - tally.carried
-    return (report.saving.live if report else tally.spent) / paid_for if paid_for else None
+    return (report.saving.live if report else tally.spent) / tally.paid_for if tally.paid_for else None
 
 
 def _last_run_like(run: Run) -> Run | None:

@@ -35,22 +35,13 @@ def load(provider: ResolvedProvider, model: str) -> "Dialect":
     """Blocks, and makes no call. A dialect holds no key and no connection, so attempts share it."""
     with _loading:
         if (key := _key(provider, model)) not in _dialects:
-            _check_address(provider)
+            provider.check_address()
             _dialects[key] = _kind_of(provider, model)(provider.base_url, model)
         return _dialects[key]
 
 
 def _key(provider: ResolvedProvider, model: str) -> tuple[str, ...]:
     return provider.spec.api, provider.address, provider.base_url, model
-
-
-def _check_address(provider: ResolvedProvider) -> None:
-    import httpx2
-
-    try:
-        _ = httpx2.URL(provider.base_url), urlsplit(provider.base_url).port
-    except (httpx2.InvalidURL, ValueError) as error:
-        raise Failure(Outcome.BAD_REQUEST, f"The base_url of {provider.name} is not valid: {error}.") from error
 
 
 def _kind_of(provider: ResolvedProvider, model: str) -> "type[Dialect]":

@@ -72,7 +72,7 @@ def test_it_goes_on_as_soon_as_there_is_money(how):
     else:
         write_offs.write_off(write_offs.presumed(), "ann", at(hours=1))
     assert call(at(hours=1)).status == "success"
-    assert how == "write-off" or Incident.objects.get().closed_at
+    assert Incident.objects.get().closed_at
 
 
 def test_money_that_a_batch_has_reserved_is_not_offered_for_writing_off():
