@@ -3,9 +3,7 @@
 import asyncio
 import threading
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
-from agents.attempt.outcomes import Failure, Outcome
 from agents.models.providers import ResolvedProvider
 
 if TYPE_CHECKING:
