@@ -83,7 +83,7 @@ class Work(Schema):
     budget_usd: Money | LeftOut = Field(
         None,
         description=f"The most that one run may cost, across all attempts. By default {AGENT_BUDGET} for an agent. "
-        "A command's model calls are metered if it has this or models.",
+        "A command's model calls are metered if it has any budget, models, max_tokens or tools.",
     )
     daily_budget_usd: Money | None = Field(None, description="The most that the job may cost in a UTC day.")
     monthly_budget_usd: Money | None = Field(None, description="The most that the job may cost in a UTC month.")

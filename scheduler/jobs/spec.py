@@ -17,7 +17,7 @@ from scheduler.policy.schedule import OnDemand, Schedule, parse_schedule
 from scheduler.policy.window import closes_at, parse_deadline
 
 Label = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=40)]
-Retryable = Literal["overloaded", "rate_limited", "transient", "lost", "timeout", "error", "empty"]
+Retryable = Literal["overloaded", "rate_limited", "transient", "lost", "timeout", "error", "empty", "refused"]
 DEFAULT_ATTEMPTS = {"function": 5, "command": 1, "prompt": 5}
 # It has its model and its budget among its params.
 EMBEDDING_CHORE, EMBEDDING_BUDGET = "cronwise.embed_notes", 0.10
@@ -41,7 +41,7 @@ class Retry(Schema):
     on: Annotated[tuple[Retryable, ...], OneOrMore] | None = Field(
         None,
         description="The outcomes to retry. By default overloaded, rate_limited, transient and lost; "
-        "for a command with more than one attempt, also error and timeout.",
+        "for a command with more than one attempt, also error and timeout. A list replaces these.",
     )
 
 

@@ -11,6 +11,7 @@ from agents.attempt.context import AttemptResult
 from agents.attempt.outcomes import ACCOUNT_TROUBLE, SUCCESSES, Outcome
 from agents.attempt.suspension import JobHalted
 from agents.system.secrets import MASK
+from agents.text.durations import roughly
 from reports.db.bulk import Row, insert_rows
 from reports.db.locks import advisory_lock
 from reports.models import Attempt, Run, Status, Trigger
@@ -243,7 +244,8 @@ def _decide(finished: FinishedAttempt, facts: RetryFacts, now: datetime) -> Deci
     settles_in = timedelta(seconds=result.retry_after or 0)
     gap = recheck_after(run.rechecks, gives_up_at - now, settles_in)
     run.rechecks += 1
-    return Decision(max(now + gap, result.resume_at or now), "", Outcome.INPUT_MISSING, "Waiting for it costs nothing.")
+    why = f"It waits for up to {roughly(gives_up_at - run.due_at)} in all, which costs nothing."
+    return Decision(max(now + gap, result.resume_at or now), "", Outcome.INPUT_MISSING, why)
 
 
 def _patience(finished: FinishedAttempt) -> datetime:

@@ -40,6 +40,7 @@ def test_a_missing_input_costs_no_attempt_and_is_named_at_the_deadline():
         gaps.append((run.not_before - now).total_seconds())
         now = run.not_before
     assert (gaps[0], gaps[-1], run.attempts.count(), run.started_at) == (1, 60, 0, None)
+    assert run.summary == "The input export is not there; it waits for up to 1h in all, which costs nothing."
     (run,) = expire_overdue(at(hours=1))
     assert (run.status, run.reason) == ("failed", "input_missing")
     assert "export" in run.summary

@@ -24,3 +24,9 @@ def test_the_next_model_is_asked_unless_the_request_is_wrong_for_all(provider, r
     done = run_for_real(make_job(prompt="Hello", models=MODELS, max_turns=2))
     assert [attempt.outcome for attempt in done.attempts.all()] == outcomes
     assert [call.body["model"] for call in provider.calls] == MODELS[: len(outcomes)]
+
+
+def test_a_job_can_ask_for_a_refusal_to_be_retried(provider):
+    provider.script = [Say("", stop_reason="refusal"), Say("Done.")]
+    done = run_for_real(make_job(prompt="Hello", retry={"on": "refused", "base": "10ms"}))
+    assert [attempt.outcome for attempt in done.attempts.all()] == ["refused", "ok"]
