@@ -22,7 +22,7 @@ def _with_batches(run: Run, tally: Tally, report: BatchReport) -> Decimal | None
     if not (paid_for := tally.paid_for + unread):
         return None
     rest_live = report.saving.live * (tally.left - unread) / paid_for
-    return tally.spent + rest_live * _share_of_live_price(report)
+    return tally.spent + rest_live * (_share_of_live_price(report) if run.is_open else 1)
 
 
 def _share_of_live_price(report: BatchReport) -> Decimal:

@@ -79,7 +79,6 @@ class AttemptResult:
     retry_after: float | None = None  # seconds. For a missing input: it is there, and settles in this time
     resume_at: datetime | None = None
     unconfirmed: bool = False  # account trouble that only the error's wording suggests
-    on_hold: bool = False  # a hold turned its call away
     local_fault: bool = False  # it is transient through no fault of a provider's
     suspension: Suspension | None = None  # what a suspended run waits for
     masked: bool = False  # a secret in the output was replaced
@@ -114,7 +113,7 @@ class AttemptResult:
 
     @property
     def met_busy_provider(self) -> bool:
-        return self.cause in PROVIDER_BUSY and not self.on_hold
+        return self.cause in PROVIDER_BUSY
 
     def count_tokens(self, read: int, written: int) -> None:
         self.input_tokens = min(self.input_tokens + read, MOST_TOKENS)
@@ -125,7 +124,7 @@ class AttemptResult:
         self.outcome = Outcome.TRANSIENT if self.local_fault else failure.outcome
         self.error = str(failure)
         self.retry_after, self.resume_at = failure.retry_after, failure.resume_at
-        self.unconfirmed, self.on_hold = failure.unconfirmed, failure.on_hold
+        self.unconfirmed = failure.unconfirmed
         return self
 
 

@@ -33,6 +33,13 @@ class Delay(Suspension):
 
 
 @dataclass(frozen=True, slots=True)
+class Held(Suspension):
+    """A hold turned its call away. The provider was not asked, so this uses up no attempt."""
+
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
 class JobHalted(Suspension):
     """Its job was paused or retired. A list may take hours, so it stops between items."""
 

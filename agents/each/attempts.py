@@ -21,6 +21,7 @@ OF_THE_WORKER = {Outcome.LOST, Outcome.LOCAL_FAULT}
 # These say nothing about the item, and use up none of its attempts.
 UNCOUNTED = OF_THE_MODEL | {Outcome.LOCAL_FAULT, Outcome.NEEDS_ROOM, Outcome.OVER_BUDGET, Outcome.SUSPENDED}
 FIRST_WAIT, LONGEST_WAIT = 1.0, 30.0  # seconds before an item's next attempt
+REPORT_EVERY = 5.0  # seconds. An answer may end a hold that other jobs have brought about
 TIME_MARGIN = 1.5  # no item starts with less time left than this many of the usual
 
 
@@ -48,7 +49,7 @@ class ItemAttempts:
         self.model = models[0]
         self.shares = LiveShares(asker, self.model)
         self.ends_at = asker.context.spec.ends_at
-        self.usual_seconds = 0.0
+        self.usual_seconds = self.next_report_at = 0.0
         self.halt: Failure | None = None  # no more calls are to be made
         self._halted = asyncio.Event()
 
@@ -85,7 +86,7 @@ class ItemAttempts:
         if not trying.route.is_live:
             return await self._try_without_call(trying, connections)
         async with self.throttle.slot():
-            await self.stop_if_it_is_time()
+            await self._stop_if_it_is_time()
             if self.halt:
                 trying.item.attempts = trying.attempts_before  # the fault was not the item's
                 trying.obstacle = self.halt
@@ -125,7 +126,7 @@ class ItemAttempts:
             total.count_tokens(item.result.input_tokens, item.result.output_tokens)
         return None
 
-    async def stop_if_it_is_time(self) -> None:
+    async def _stop_if_it_is_time(self) -> None:
         if self.score.has_too_many_failed:
             self.stop(self.score.too_many_failed())
         elif self.host.is_shutting_down():
@@ -149,8 +150,9 @@ class ItemAttempts:
             self.usual_seconds += (seconds - self.usual_seconds) / min(throttle.answers + 1, 20)
             throttle.note_answer()
             self.asker.context.result.answered_by = trying.item.result.answered_by
-            if throttle.answers == 1:
-                await self.host.report(self.model, None)
+            if time.monotonic() >= self.next_report_at:
+                self.next_report_at = time.monotonic() + REPORT_EVERY
+                await self.host.report(self.model, None, time.time() - seconds)
 
     def _may_be_own_fault(self, failure: Failure, answers_before: int) -> bool:
         """Others have been answered since the item first failed, or it is among the last and none are left to be."""
@@ -165,17 +167,18 @@ class ItemAttempts:
             return Next.FINISHED
         trying.obstacle, outcome = failure, failure.outcome
         is_throttled = outcome is Outcome.RATE_LIMITED and trying.model is self.model
-        item.attempts += not (outcome in UNCOUNTED or is_throttled)
+        is_held = failure.on_hold and trying.model is self.model and not is_throttled
+        item.attempts += not (outcome in UNCOUNTED or is_throttled or is_held)
         if outcome is Outcome.NEEDS_ROOM and not item.needs_room:
             item.needs_room = True
             return Next.AGAIN
         if outcome in (Outcome.SUSPENDED, Outcome.OVER_BUDGET, Outcome.NEEDS_ROOM):
             return Next.LEFT
-        if outcome in OF_THE_WORKER or (outcome in OF_THE_MODEL and trying.model is self.model):
+        if is_held or outcome in OF_THE_WORKER or (outcome in OF_THE_MODEL and trying.model is self.model):
             self.stop(failure)
             return Next.LEFT
-        if outcome in ACCOUNT_TROUBLE:
-            await self.host.report(trying.model, failure)
+        if outcome in ACCOUNT_TROUBLE and not failure.on_hold:
+            await self.host.report(trying.model, failure, time.time())
         return self._after_own_failure(failure, trying)
 
     def _after_own_failure(self, failure: Failure, trying: Trying) -> Next:

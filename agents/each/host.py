@@ -101,7 +101,7 @@ class ItemHost(Protocol):
     async def models(self) -> list[Model]:
         """Those that the job allows: the attempt's own, and then the others, best first."""
 
-    async def report(self, model: Model, failure: Failure | None) -> None:
+    async def report(self, model: Model, failure: Failure | None, sent_at: float) -> None:
         """Lets other jobs learn how a call ended, where the end of the attempt would be too late or of no use."""
 
     def is_shutting_down(self) -> bool: ...

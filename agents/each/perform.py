@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from agents.attempt.context import AttemptContext
 from agents.attempt.outcomes import Failure, Outcome
-from agents.attempt.suspension import JobHalted, Suspended
+from agents.attempt.suspension import Held, JobHalted, Suspended
 from agents.attempt.work import Work
 from agents.batches.desk import Desk, Live
 from agents.batches.wave import Wave
@@ -67,9 +67,11 @@ class _Items:
         halt = self.attempts.halt
         if self.score.has_too_many_failed:
             raise self.score.too_many_failed()
-        if halt and self.score.left:
-            raise Suspended(JobHalted()) if halt.outcome is Outcome.SUSPENDED else halt
-        return bool(self.score.left)
+        if not (halt and self.score.left):
+            return bool(self.score.left)
+        if halt.on_hold:
+            raise Suspended(Held(str(halt)))
+        raise Suspended(JobHalted()) if halt.outcome is Outcome.SUSPENDED else halt
 
     async def _read_answers(self) -> None:
         sweep = Sweep(self.attempts, Route(is_live=False), most=self.score.left, only_answered=True)
@@ -98,7 +100,6 @@ class _Items:
         if not (wave.size or sweep.finished):
             sweep = Sweep(self.attempts, replace(route, may_shrink=True), most=1, wave=wave)
             await sweep.run(1)
-        await self.attempts.stop_if_it_is_time()
         if wave.size and self._goes_on():
             await self.desk.submit(wave)
         elif not sweep.finished:

@@ -85,7 +85,6 @@ async def converse(
             retry_after=failure.retry_after,
             resume_at=failure.resume_at,
             unconfirmed=failure.unconfirmed,
-            on_hold=failure.on_hold,
         ) from failure
     if alarm:
         raise Failure(Outcome.ERROR, alarm)

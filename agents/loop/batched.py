@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 
 from agents.attempt.outcomes import Failure
+from agents.attempt.suspension import Held, Suspended
 from agents.attempt.work import Work
 from agents.batches.desk import Desk, Live
 from agents.batches.wave import Wave
@@ -31,7 +32,15 @@ class BatchedAsker(Asker):
         self.has_gone_live = False
 
     async def ask(self) -> None:
-        """Raises Suspended if the turn is to come from a batch."""
+        """Raises Suspended if the turn is to come from a batch, or has to wait for a hold."""
+        try:
+            await self._get_turn()
+        except Failure as failure:
+            if failure.on_hold:
+                raise Suspended(Held(str(failure))) from None
+            raise
+
+    async def _get_turn(self) -> None:
         if answer := await self.desk.load_answer():
             if (answer.provider, answer.model, answer.turn) == (self.provider.name, self.model, self._turn):
                 return await self._read(answer)

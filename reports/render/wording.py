@@ -86,7 +86,7 @@ def succeeded(outcome: Outcome, run: Run, took: timedelta, fallback: str) -> str
     if outcome == Outcome.PARTIAL:
         return f"It saved its progress after {roughly(took)}, and the next run resumes from there."
     parts = ["It found nothing to report" if outcome == Outcome.NOTHING_TO_REPORT else "It succeeded"]
-    parts += [f"on attempt {run.attempts_made}"] * (run.attempts_used > 1)
+    parts += [f"on attempt {run.attempts_used}"] * (run.attempts_used > 1)
     parts += [f"with the fallback {fallback}"] * bool(fallback)
     parts += [f"in {roughly(took)}"]
     parts += [f"for {dollars(run.cost_usd)}"] if run.cost_usd and not run.presumed_usd else []

@@ -9,7 +9,7 @@ from agents.meter.budget import Quote
 from reports.batch_report import reserved_by_day
 from reports.incidents import open_incident
 from reports.models import Incident, Run, Spend, Trigger
-from reports.render.wording import dollars
+from reports.render.wording import dollars, exact_dollars
 from scheduler.budgets.totals import Totals, spans
 from scheduler.jobs.spec import JobSpec, Settings
 
@@ -59,7 +59,8 @@ def caps_of(run: Run, specs: list[JobSpec], settings: Settings, totals: Totals, 
 
 
 def refusal(cap: Cap, quote: Quote, advice: str) -> Failure:
-    shortfall = f"The next call could cost {dollars(quote.least)} or more, and {dollars(cap.room)} is left of {cap}."
+    amount = exact_dollars if dollars(quote.least) == dollars(cap.room) else dollars
+    shortfall = f"The next call could cost {amount(quote.least)} or more, and {amount(cap.room)} is left of {cap}."
     never_fits = cap.resets_at and 0 < cap.limit < quote.least  # zero is a stop, which someone means to lift
     return Failure(
         Outcome.OVER_BUDGET, f"{shortfall} {advice}".rstrip(), resume_at=NEVER if never_fits else cap.resets_at

@@ -81,7 +81,7 @@ def learn(finished_attempts: Sequence[FinishedAttempt], now: datetime) -> None:
         assert claim.provider
         on_account, on_model = scopes_of(claim.provider, claim.model)
         is_busy = result.met_busy_provider
-        if result.outcome in ACCOUNT_TROUBLE and not result.on_hold:
+        if result.outcome in ACCOUNT_TROUBLE:
             holds[on_account] = _hold_account(_current(holds, on_account, finished), finished, now)
         elif is_busy and (result.outcome in CIRCUIT_CAUSES or result.retry_after):
             holds[on_model] = _slow_model(_current(holds, on_model, finished), finished, now)

@@ -9,6 +9,7 @@ from reports.forecast import forecast
 from reports.items import Tally
 from reports.models import BatchAnswer, Item, Run, Status
 from reports.render.wording import counted, dollars, estimate, happened, one_line
+from scheduler.jobs.spec import JobSpec
 from scheduler.runs.verdict import Verdict
 
 
@@ -17,7 +18,7 @@ def sum_up(verdicts: Iterable[Verdict]) -> None:
     for verdict in verdicts:
         run, sentences = verdict.run, [verdict.run.summary]
         if run.item_count:
-            sentences = _with_items(run)
+            sentences = _with_items(run, verdict.spec)
         elif verdict.spec.each and run.fence:
             Item.objects.filter(run=run.pk).delete()  # a list that was refused halfway
         if verdict.spec.batch and run.reason != "accepted":
@@ -34,7 +35,7 @@ def has_failed_items(run: Run) -> bool:
     return bool(run.item_count) and Item.objects.filter(run=run.pk, status=Item.Status.FAILED).exists()
 
 
-def _with_items(run: Run) -> list[str]:
+def _with_items(run: Run, spec: JobSpec) -> list[str]:
     tally = Tally.of(run)
     if run.status == Status.FAILED and tally.succeeded and run.reason != Outcome.TOO_MANY_FAILED:
         run.status = Status.PARTIAL
@@ -49,7 +50,8 @@ def _with_items(run: Run) -> list[str]:
     if tally.is_sample and tally.forecast:
         sentences.append(f"At that price, all {tally.listed:,} would cost {estimate(tally.forecast)} live.")
     elif tally.left and (whole := forecast(run, tally, BatchReport.of(run))) and whole > tally.spent:
-        sentences.append(f"The rest would cost {estimate(whole - tally.spent)}.")
+        live = " live" if spec.batch else ""
+        sentences.append(f"The rest would cost {estimate(whole - tally.spent)}{live}.")
     return sentences
 
 

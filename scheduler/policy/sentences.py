@@ -101,7 +101,7 @@ def held_back(option: Option, wait: float) -> str:
         return (
             f"Waiting up to {_length(wait)}, as {option.model} {TROUBLE.get(option.blocked_by, 'asked for a pause')}."
         )
-    return f"Waiting up to {_length(wait)}, as {option.model} has just been too busy to answer. This uses no attempt."
+    return f"Waiting up to {_length(wait)}, as {option.model} has just failed to answer. This uses no attempt."
 
 
 def waiting_for_calm(wait: float) -> str:

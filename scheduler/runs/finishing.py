@@ -9,7 +9,6 @@ from django.db import transaction
 
 from agents.attempt.context import AttemptResult
 from agents.attempt.outcomes import ACCOUNT_TROUBLE, SUCCESSES, Outcome
-from agents.attempt.suspension import JobHalted
 from agents.system.secrets import MASK
 from agents.text.durations import roughly
 from reports.db.bulk import Row, insert_rows
@@ -28,6 +27,7 @@ from scheduler.policy.schedule import Cron
 from scheduler.runs import approvals, budget_waits, given, suspension
 from scheduler.runs.claiming import TOO_LATE
 from scheduler.runs.committing import Verdict, conclude, state_changes
+from scheduler.runs.halting import HALTED, is_halted
 from scheduler.runs.queries import lock_jobs
 from scheduler.runs.queueing import OUTLAST_A_PAUSE, promote, set_aside
 from scheduler.runs.retry_facts import RetryFacts, outlasts_holds
@@ -180,8 +180,8 @@ def _advance(finished: FinishedAttempt, job: Job | None, facts: RetryFacts, now:
     nothing_failed = finished.decision or outcome == Outcome.SUSPENDED
     happened = "" if nothing_failed else wording.happened(finished.result.cause, finished.result.error)
     summary = " ".join([wording.sentence(happened, decision.why), *finished.result.remarks])
-    was_halted = isinstance(finished.result.suspension, JobHalted)
-    if decision.go_at and (not job or _ends_with_its_job(run, job, was_halted)):
+    was_halted = bool(decision.go_at and job and job.state in HALTED and is_halted(run, now))
+    if decision.go_at and (not job or (was_halted and not _outlasts_pause(run, job))):
         ending = "Stopped" if outcome == Outcome.SUSPENDED else "Not tried again"
         why = f"{ending}, because the job was {job.state if job else 'deleted'}."
         close(run, Status.CANCELLED, job.state if job else "deleted", wording.sentence(happened, why), now)
@@ -212,10 +212,8 @@ def _advance(finished: FinishedAttempt, job: Job | None, facts: RetryFacts, now:
     return decision.why
 
 
-def _ends_with_its_job(run: Run, job: Job, was_halted: bool) -> bool:
-    if job.state == State.PAUSED and run.trigger in OUTLAST_A_PAUSE:
-        return False
-    return job.state in (State.PAUSED, State.RETIRED) and (was_halted or run.trigger == Trigger.SCHEDULE)
+def _outlasts_pause(run: Run, job: Job) -> bool:
+    return job.state == State.PAUSED and run.trigger in OUTLAST_A_PAUSE
 
 
 def _decide(finished: FinishedAttempt, facts: RetryFacts, now: datetime) -> Decision:

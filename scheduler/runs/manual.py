@@ -71,18 +71,10 @@ def retry(run_id: int, now: datetime) -> Run:
     """
     old = Run.objects.get(pk=run_id)
     job, blocker = lock_job(old.job_id)
-    if old.replay_id:
-        raise NotPossible("That run is part of a replay. Replay the draft again instead.")
-    trial = old.trigger == Trigger.TRIAL
-    rivals = (
-        Run.objects.filter(job_id=job.pk, replay_id=0).exclude(status__in=UNDONE) if trial else done_or_open(job.pk)
-    )
-    rival = rivals.filter(period=old.period).order_by("-rerun").first()
-    if rival and rival.is_open:
-        raise NotPossible(f"Run {rival.pk} is still open for that period. Wait for it to end, or cancel it.")
-    if rival and not has_failed_items(rival):
-        raise NotPossible(f"Run {rival.pk} has succeeded for that period, so there is nothing to retry.")
-    row = waiting_run(job, job.spec, old.period, Trigger.TRIAL if trial else Trigger.RETRY, now)
+    if objection := _why_not_retry(old):
+        raise NotPossible(objection)
+    trigger = Trigger.TRIAL if old.trigger == Trigger.TRIAL else Trigger.RETRY
+    row = waiting_run(job, job.spec, old.period, trigger, now)
     if old.since < old.period:
         row["since"] = since_success(job, old.period, old.since)
     run = create_run(job, row | place(bool(blocker), now) | {"has_payload": old.has_payload})
@@ -93,7 +85,23 @@ def retry(run_id: int, now: datetime) -> Run:
 
 def may_retry(run: Run) -> bool:
     """Whether it left something undone. A success may have, if some of its items failed."""
-    return not run.replay_id and (run.status in UNDONE or (run.status == Status.SUCCESS and has_failed_items(run)))
+    is_undone = run.status in UNDONE or (run.status == Status.SUCCESS and has_failed_items(run))
+    return is_undone and not _why_not_retry(run)
+
+
+def _why_not_retry(run: Run) -> str:
+    """Empty if its period may be run again."""
+    if run.replay_id:
+        return "That run is part of a replay. Replay the draft again instead."
+    rivals = done_or_open(run.job_id)
+    if run.trigger == Trigger.TRIAL:
+        rivals = Run.objects.filter(job_id=run.job_id, replay_id=0).exclude(status__in=UNDONE)
+    rival = rivals.filter(period=run.period).order_by("-rerun").first()
+    if rival and rival.is_open:
+        return f"Run {rival.pk} is still open for that period. Wait for it to end, or cancel it."
+    if rival and not has_failed_items(rival):
+        return f"Run {rival.pk} has succeeded for that period, so there is nothing to retry."
+    return ""
 
 
 def done_or_open(job_id: int | OuterRef) -> QuerySet[Run]:

@@ -6,9 +6,9 @@ must not wait with it.
 """
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from agents.attempt.suspension import ApprovalRequest, BatchWait, Delay, JobHalted
+from agents.attempt.suspension import ApprovalRequest, BatchWait, Delay, Held, JobHalted
 from reports.db.bulk import save_changes
 from reports.models import Run
 from reports.render.wording import counted
@@ -19,6 +19,8 @@ from scheduler.runs import approvals
 from scheduler.runs.queueing import RESUMING, promote
 from scheduler.runs.values import FinishedAttempt
 
+AFTER_HOLD = timedelta(seconds=1)
+
 
 def decide(finished: FinishedAttempt, now: datetime) -> Decision:
     match finished.result.suspension:
@@ -28,6 +30,8 @@ def decide(finished: FinishedAttempt, now: datetime) -> Decision:
             return _wait_for_batch(wait, finished.claim.run, now)
         case Delay(until, why):
             return Decision(until, "", "retry", why)
+        case Held(why):  # its next claim decides whether it waits, moves to another model or stops
+            return Decision(now + AFTER_HOLD, "", "retry", why)
         case JobHalted():  # this stands only if the job has been resumed since
             return Decision(now, "", RESUMING, "It stopped for a pause of its job, and goes on.")
     raise NotImplementedError(finished.result.suspension)

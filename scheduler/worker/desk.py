@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from agents.attempt.outcomes import PROVIDER_BUSY, Outcome
-from agents.attempt.suspension import BatchWait, Delay, Suspended
+from agents.attempt.suspension import BatchWait, Delay, JobHalted, Suspended
 from agents.batches.desk import Live
 from agents.batches.wave import Wave
 from agents.meter.stored import StoredAnswer
@@ -17,6 +17,7 @@ from reports.render.wording import happened
 from scheduler.items.planning import next_step
 from scheduler.items.results import stored
 from scheduler.policy.batches import GoLive, Submit
+from scheduler.runs.halting import is_halted
 from scheduler.runs.values import Claim
 from scheduler.worker.database import read, write
 from scheduler.worker.waves import open_wave
@@ -49,6 +50,8 @@ class RunDesk:
 
     async def submit(self, wave: Wave) -> None:
         assert self.plan
+        if await read(is_halted, self.claim.run):
+            raise Suspended(JobHalted())
         failure = await wave.submit()
         if not failure:
             raise Suspended(BatchWait(self.plan.live_at, self.plan.why))

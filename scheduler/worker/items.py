@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
@@ -11,18 +10,16 @@ from agents.attempt.outcomes import Failure, Outcome
 from agents.each.host import Counts, Model, NewItem, OpenItem, Retries
 from agents.meter.allowance import Share
 from agents.models.providers import split_model
-from reports.models import Trigger
 from scheduler.budgets import ledger
 from scheduler.items import lists, pace, results
-from scheduler.models import Job, JobEvent, State
 from scheduler.policy.batches import spare_share
+from scheduler.runs import halting
 from scheduler.worker import lifecycle
 from scheduler.worker.accounts import RunAccounts
 from scheduler.worker.budget import RunBudget
 from scheduler.worker.database import read, write
 
 LOOK_AT_JOB = 1  # seconds between looks at whether it has been paused
-HALTS = (JobEvent.Action.PAUSED, JobEvent.Action.RETIRED)
 
 
 class RunItems:
@@ -32,7 +29,6 @@ class RunItems:
         self.budget = accounts.budget()
         spec = self.claim.spec
         self.retries = Retries(spec.attempt_limit, spec.retry_on, spec.retry.base)
-        self.began_at = time.time()
         self.halted: asyncio.Future[bool] | None = None
         self.next_look_at = 0.0
 
@@ -85,8 +81,8 @@ class RunItems:
                 models.append(Model(reference, providers[provider_name], name))
         return models
 
-    async def report(self, model: Model, failure: Failure | None) -> None:
-        await self.accounts.report(model.provider, model.name, failure, self.began_at)
+    async def report(self, model: Model, failure: Failure | None, sent_at: float) -> None:
+        await self.accounts.report(model.provider, model.name, failure, sent_at)
 
     def is_shutting_down(self) -> bool:
         return lifecycle.shutting_down()
@@ -94,12 +90,5 @@ class RunItems:
     async def is_halted(self) -> bool:
         if not self.halted or time.monotonic() >= self.next_look_at:
             self.next_look_at = time.monotonic() + LOOK_AT_JOB
-            self.halted = read(self._job_is_halted)
+            self.halted = read(halting.is_halted, self.claim.run)
         return await asyncio.shield(self.halted)  # the items share it
-
-    def _job_is_halted(self, now: datetime) -> bool:
-        run = self.claim.run
-        halted = Job.objects.filter(pk=run.job_id, state__in=[State.PAUSED, State.RETIRED])
-        if run.trigger != Trigger.SCHEDULE:  # a person may run a job that is already paused
-            halted = halted.filter(events__action__in=HALTS, events__at__gte=run.due_at)
-        return halted.exists()

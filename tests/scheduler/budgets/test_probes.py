@@ -70,12 +70,3 @@ def test_an_unused_probe_wakes_no_run_that_waits_for_another_provider(monkeypatc
 
     end(probe, at(minutes=7), Outcome.UNCHANGED)
     assert Run.objects.get(job_name="other").not_before == at(hours=1)
-
-
-def test_a_call_that_a_hold_turned_away_does_not_bring_the_hold_back():
-    agent("long")
-    (running,) = calls(T0)
-    cap_the_account()
-    holds.lift("anthropic", "owner", at(seconds=1))
-    end(running, at(seconds=2), Outcome.SPEND_CAP, on_hold=True)
-    assert not Hold.objects.exists()

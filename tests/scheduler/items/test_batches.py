@@ -1,17 +1,19 @@
 import math
-from datetime import timedelta
+import re
 from decimal import Decimal
 
 import pytest
 from django.utils import timezone
 
-from agents.scripted import NOT_FOUND, SPEND_CAP, BatchPlan, Fill, Hang, Say, UseTool, rate_limited
+from agents.scripted import NOT_FOUND, BatchPlan, Fill, Hang, Say, UseTool, rate_limited
 from agents.scripted.bill import PRICES
 from reports.items import results
 from reports.models import BatchAnswer, Item, LiveStretch, Run, Status
 from reports.render.wording import dollars
 from scheduler.items.pace import work_left_of
-from scheduler.models import Hold, Provider
+from scheduler.items.planning import next_step
+from scheduler.jobs import editing
+from scheduler.models import Provider
 from scheduler.runs import manual
 from scheduler.runs.values import Claim
 from tests.support.batches import age, look
@@ -143,6 +145,7 @@ def test_a_budget_that_runs_out_in_batches_leaves_the_rest_for_a_retry(each_job,
     run = run_for_real(each_job(8, budget_usd=0.02, max_tokens=300, **BATCH))
     assert (run.status, run.reason) == (Status.PARTIAL, "over_budget"), run.summary
     assert run.cost_usd == provider.bill <= Decimal("0.02")
+    assert re.search(r"The rest would cost about \S+ live\.", run.summary)
 
     assert (retry(run).status, asked(provider)) == (Status.SUCCESS, list(range(1, 9)))
 
@@ -187,33 +190,6 @@ def test_live_calls_that_the_deadline_cuts_short_are_counted_and_explained(each_
     assert "2 items went live: " in run.summary
 
 
-def hold_the_account(provider):
-    provider.script = [SPEND_CAP]
-    run_for_real(make_job("first", timezone.now(), on_demand=True, prompt="Hello"))
-    provider.script = label
-
-
-def test_a_batch_that_is_answered_lifts_an_older_hold(each_job, provider):
-    hold_the_account(provider)
-    Hold.objects.update(until=timezone.now())
-    waiting_run(each_job(2, **BATCH))
-    assert Hold.objects.get().until <= timezone.now()  # another run may probe meanwhile
-    look()
-    assert not Hold.objects.exists()
-
-
-def test_the_answer_of_a_batch_does_not_lift_a_newer_hold(provider):
-    provider.script = label
-    run = waiting_run(single_prompt())
-    look()
-    Run.objects.update(not_before=timezone.now() + timedelta(hours=1))
-    hold_the_account(provider)
-
-    Run.objects.filter(pk=run.pk).update(not_before=timezone.now())
-    assert perform(run).status == Status.SUCCESS
-    assert Hold.objects.exists()
-
-
 def test_many_claims_take_no_more_queries_than_one(tickets, django_assert_num_queries):
     keys = {"inputs": tickets(1), "each": {"of": "tickets"}, "prompt": "{{ item }}", "on_demand": True, **BATCH}
     for number in range(1, 4):
@@ -227,3 +203,30 @@ def test_many_claims_take_no_more_queries_than_one(tickets, django_assert_num_qu
     with django_assert_num_queries(3):
         work_left = work_left_of(claims)
     assert [work.duration.seconds for work in work_left.values()] == [1, 4, 9]
+
+
+@pytest.mark.parametrize(("trigger", "status"), [("manual", Status.CANCELLED), ("backfill", Status.WAITING)])
+def test_a_pause_while_a_batch_is_created_is_not_missed(provider, monkeypatch, trigger, status):
+    def pausing(calls):
+        editing.pause([job.pk], "test", timezone.now())
+        return BatchPlan(seconds=math.inf)
+
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")  # for the provider's thread
+    job, provider.batch_script = single_prompt(), pausing
+    Run.objects.filter(pk=manual.run_now(job.pk, timezone.now()).pk).update(trigger=trigger)
+    perform_due("agents")
+    look()
+
+    assert Run.objects.values_list("status", "reason").get() == (status, "paused")
+    assert bool(provider.batches[0].cancelled_at) == (status == Status.CANCELLED)
+
+
+def test_a_single_prompt_sends_no_batch_once_its_job_is_paused(provider, monkeypatch):
+    def plan_and_pause(*arguments):
+        editing.pause([job.pk], "test", timezone.now())
+        return next_step(*arguments)
+
+    monkeypatch.setattr("scheduler.worker.desk.next_step", plan_and_pause)
+    job = single_prompt()
+    run = waiting_run(job)
+    assert (run.status, run.cost_usd, provider.batches) == (Status.CANCELLED, 0, [])

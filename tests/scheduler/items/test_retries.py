@@ -98,6 +98,7 @@ def test_a_refused_retry_names_the_run_that_stands_in_its_way(each_job, provider
 
     provider.script = label
     perform(again)
+    assert not manual.may_retry(run)
     with pytest.raises(manual.NotPossible, match=f"Run {again.pk} has succeeded"):
         manual.retry(run.pk, timezone.now())
 
