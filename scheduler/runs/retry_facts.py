@@ -107,7 +107,7 @@ class RetryFacts:
             local_fault=bool(failed and failed.local_fault),
             may_suit_another_model=bool(failed and may_suit_another_model(failed.error)),
             chosen=chosen,
-            hurried=not failed and _is_hurried(claim),
+            hurried=not failed and _is_hurried(claim, has_tried=bool(self.tried[run.pk])),
             was_held=run.reason == HELD,
             outlasts_holds=outlasts_holds(claim),
             met_older_hold=bool(failed and self._may_wait_after(claim, failed)),
@@ -160,10 +160,10 @@ class RetryFacts:
         return Option.under(holds, reference, provider.name, cost, now)
 
 
-def _is_hurried(claim: Claim) -> bool:
+def _is_hurried(claim: Claim, *, has_tried: bool) -> bool:
     """Whether a person is watching for this attempt, or a wait would have the run skipped as late."""
     run = claim.run
     if run.reason == RESUMING:
         return True
     by_hand = run.trigger not in (Trigger.SCHEDULE, Trigger.BACKFILL, Trigger.EVENT) or run.plan == HURRIED
-    return not run.attempts_made and (by_hand or claim.spec.max_lateness is not None)
+    return not has_tried and (by_hand or claim.spec.max_lateness is not None)

@@ -10,6 +10,7 @@ from agents.each import attempts
 from reports.models import Item, Run, Status
 from scheduler.budgets import holds
 from scheduler.models import Hold, Provider
+from scheduler.policy.holds import CIRCUIT_STRIKES
 from scheduler.runs import manual
 from scheduler.worker import desk
 from tests.support.batches import look
@@ -38,6 +39,7 @@ def hold(cause, minutes=5):
         since=now,
         until=now + timedelta(minutes=minutes),
         probing=True,
+        strikes=CIRCUIT_STRIKES,
     )
 
 
@@ -58,6 +60,7 @@ def assert_waits_for_the_hold_at_no_cost(run):
     perform_due("agents")
     run.refresh_from_db()
     assert (run.status, run.reason, run.attempts_used) == (Status.WAITING, holds.HELD, 0), run.summary
+    assert run.not_before < Hold.objects.get().until + timedelta(minutes=2)  # a person started it, so it may probe
     holds.lift("anthropic", "owner", timezone.now())
     run.refresh_from_db()
     assert run.not_before <= timezone.now()
