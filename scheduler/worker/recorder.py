@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
-from agents.attempt.outcomes import Outcome
+from agents.attempt.outcomes import SUCCESSES, Outcome
 from agents.text.values import excerpt
 from reports.db.outages import OUTAGES, is_disk_full
 from reports.models import Run
@@ -22,6 +23,7 @@ LARGEST_BATCH = 1000
 # While a burst lasts, a transaction is put off for up to this long, in seconds, so that it serves more runs.
 BURST_DELAY = 0.07
 FULL_DISK_PATIENCE = 10  # seconds that a result waits for room, before it is stored without its output
+STAND_ON_OUTPUT = {*SUCCESSES, Outcome.PARTIAL, Outcome.CHECK_FAILED}
 
 Recorded = Callable[[Sequence[FinishedAttempt], Sequence[Run]], None]
 
@@ -81,9 +83,9 @@ class Recorder:
             if is_disk_full(problem):
                 log.warning("The database's disk is full, so run %s is not recorded yet.", run_id)
                 if time.monotonic() > whole_until or lifecycle.grace_is_over():
-                    shortened = _without_output(finished, "the database's disk is full")
+                    shortened = _for_full_disk(finished)
             elif not isinstance(problem, OUTAGES):
-                shortened = _without_output(finished, excerpt(str(problem)))
+                shortened = _as_error(finished, excerpt(str(problem)))
             if shortened and await self._try(shortened):
                 return None
             if not is_disk_full(problem) or lifecycle.grace_is_over():
@@ -99,9 +101,20 @@ class Recorder:
         return True
 
 
-def _without_output(finished: FinishedAttempt, cause: str) -> FinishedAttempt:
+def _for_full_disk(finished: FinishedAttempt) -> FinishedAttempt:
+    """It keeps its outcome if it can, so that a run which would have been retried or suspended still is."""
     result = finished.result
-    error = f"It ran and ended as {result.outcome}, but its result could not be stored: {cause}."
-    bare = replace(result, outcome=Outcome.ERROR, error=error, output=None, log="", transcript=[], counters={})
-    bare.suspension = None
+    if result.outcome in STAND_ON_OUTPUT and (result.output is not None or result.findings):
+        return _as_error(finished, "the database's disk is full")
+    remark = "The attempt's log was not kept, as the database's disk was full."
+    return _without_output(finished, remarks=[*result.remarks, remark])
+
+
+def _as_error(finished: FinishedAttempt, cause: str) -> FinishedAttempt:
+    error = f"It ran and ended as {finished.result.outcome}, but its result could not be stored: {cause}."
+    return _without_output(finished, outcome=Outcome.ERROR, error=error, suspension=None)
+
+
+def _without_output(finished: FinishedAttempt, **changes: Any) -> FinishedAttempt:
+    bare = replace(finished.result, output=None, log="", transcript=[], counters={}, **changes)
     return replace(finished, result=bare, given=())
