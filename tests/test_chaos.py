@@ -148,6 +148,11 @@ def submit_again(evidence, seconds, custom_id, on_record=True):
         evidence.runs[0]["batch"]["batches"].append({"id": "two", "state": "collected"})
 
 
+def ask_again_live(evidence, reserved_at, sent_at):
+    evidence.runs[0]["calls"].append({"item": "1", "batch": False, "started_at": at(reserved_at), "outcome": "ok"})
+    evidence.asks.append(ask("1", sent_at, "again"))
+
+
 AGAIN, TWICE, WRONG, OPEN = (
     "finished items asked for again",
     "batches submitted twice",
@@ -161,7 +166,10 @@ AGAIN, TWICE, WRONG, OPEN = (
     [
         (lambda evidence: None, set()),
         (lambda evidence: submit_again(evidence, 12, "c"), set()),
-        (lambda evidence: evidence.asks.append(ask("1", 11, "while it was being cancelled")), set()),
+        (lambda evidence: ask_again_live(evidence, reserved_at=11, sent_at=11), set()),
+        (lambda evidence: ask_again_live(evidence, reserved_at=11, sent_at=13), set()),
+        (lambda evidence: ask_again_live(evidence, reserved_at=9, sent_at=11), {AGAIN}),
+        (lambda evidence: ask_again_live(evidence, reserved_at=13, sent_at=13), {AGAIN}),
         (lambda evidence: evidence.asks.append(ask("1", 13, "after it was collected")), {AGAIN}),
         (lambda evidence: evidence.asks.append(ask("2", 16, "after it had finished")), {AGAIN}),
         (lambda evidence: submit_again(evidence, 12, "b"), {TWICE}),

@@ -87,6 +87,7 @@ class ItemAsker:
                 await Dialogue(asker, context, self.tools, self.schema).run()
         finally:
             self.earlier = self.earlier or meter.earlier
+            item.had_answer |= meter.took_answer
         if asker.has_adapted and not conversation.format_failed:
             self.adapted[model.reference] = asker
 
@@ -134,6 +135,8 @@ class ItemAsker:
         )
         if item.answer and item.answer.turn == conversation.answers:
             meter.answer = item.answer
+        if self.work.batch and not item.had_answer:
+            meter.awaited_turn = conversation.answers
         item.answer = None
         return meter
 

@@ -86,8 +86,8 @@ class _Items:
         try:
             await sweep.run(math.ceil(calls * SPARE_LANES))
         finally:  # also if the deadline stops it, since the next run must know how slow it was
-            if sweep.finished:
-                await self.desk.note_live(sweep.finished, time.monotonic() - began_at, step.why)
+            if sweep.finished_live:
+                await self.desk.note_live(sweep.finished_live, time.monotonic() - began_at, step.why)
         if not sweep.finished:
             self._stop_at(sweep)
 

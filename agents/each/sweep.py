@@ -30,6 +30,7 @@ class Sweep:
         self.host, self.score = attempts.host, attempts.score
         self.most, self.only_answered, self.wave = most, only_answered, wave
         self.taken = self.finished = self.refusals = 0
+        self.finished_live = 0  # without those that a batch's answer finished
         self.obstacle: Failure | None = None  # what last kept an item from going ahead
         self._page: deque[OpenItem] = deque()
         self._after: int | None = 0  # the last number read. None at the end of the list
@@ -79,6 +80,7 @@ class Sweep:
             await self.host.record(item, finished=not obstacle)
         if not obstacle:
             self.finished += 1
+            self.finished_live += not item.result.answered_earlier
             self.refusals = 0
             self.score.count(item)
         elif not isinstance(obstacle, Deferred):

@@ -42,7 +42,7 @@ class BatchedAsker(Asker):
 
     async def _get_turn(self) -> None:
         if answer := await self.desk.load_answer():
-            if (answer.provider, answer.model, answer.turn) == (self.provider.name, self.model, self._turn):
+            if answer.serves(self.provider.name, self.model, self._turn):
                 return await self._read(answer)
             await self.desk.drop_answer()
         while not isinstance(step := await self.desk.next_step(self.provider, self.model, 1, 1), Live):
@@ -50,11 +50,7 @@ class BatchedAsker(Asker):
                 await self._send(step)
             finally:
                 await step.abandon()
-        began_at = time.monotonic()
-        await super().ask()
-        await self.desk.note_live(int(not self.has_gone_live), time.monotonic() - began_at, step.why)
-        self.has_gone_live = True
-        return None
+        return await self._go_live(step)
 
     @property
     def _turn(self) -> int:
@@ -62,6 +58,17 @@ class BatchedAsker(Asker):
 
     async def _read(self, answer: StoredAnswer) -> None:
         self.meter.answer = answer
+        await self._ask_now()
+
+    async def _go_live(self, step: Live) -> None:
+        self.meter.awaited_turn, began_at = self._turn, time.monotonic()
+        await self._ask_now()
+        if not self.result.answered_earlier:
+            await self.desk.note_live(int(not self.has_gone_live), time.monotonic() - began_at, step.why)
+            self.has_gone_live = True
+
+    async def _ask_now(self) -> None:
+        self.meter.took_answer = False
         try:
             await super().ask()
         except Failure:
@@ -70,8 +77,9 @@ class BatchedAsker(Asker):
         await self._let_go_of_answer()
 
     async def _let_go_of_answer(self) -> None:
-        await self._save()
-        await self.desk.drop_answer()
+        if self.meter.took_answer:
+            await self._save()
+            await self.desk.drop_answer()
 
     async def _send(self, wave: Wave) -> None:
         meter, for_live = self.meter, self.meter.limits

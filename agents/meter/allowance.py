@@ -43,6 +43,7 @@ class Limits:
     batch: int | None = None  # the host's number for the batch that it goes in
     spare: Decimal = Decimal(0)  # what that batch is to leave of the budget
     may_shrink: bool = True  # to what is left of the budget
+    turn: int | None = None  # of its conversation, if a batch's answer to that would do in its place
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,7 +150,8 @@ class Reserver:
         asked_output = self._within_share(ceiling, most_output)
         least_output = min(least_output, asked_output) if may_shrink else asked_output
         costs = ceiling.cost(least_output), ceiling.cost(asked_output)
-        quote = Quote(self.provider, request.model, *costs, final and may_shrink, batch, self.limits.spare)
+        spare, turn = self.limits.spare, self.limits.turn
+        quote = Quote(self.provider, request.model, *costs, final and may_shrink, batch, spare, turn)
         reservation = await self.budget.reserve(quote)
         output_tokens = ceiling.buys(reservation.usd, asked_output)
         if output_tokens == asked_output < most_output:

@@ -20,6 +20,7 @@ class Quote:
     final: bool = True  # if not, a closer count or a later wave will follow a refusal, and so nobody is alerted
     batch: int | None = None  # the host's number for the batch that it goes in
     spare: Decimal = Decimal(0)  # what that batch is to leave of the budget
+    turn: int | None = None  # of its conversation, if a batch's answer to that would do in its place
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +46,10 @@ class Budget(Protocol):
     """A run's money and progress. Each call is committed when it returns."""
 
     async def reserve(self, quote: Quote) -> Reservation:
-        """As much as every budget allows, up to the most. Raises Failure(OVER_BUDGET) if that is below the least."""
+        """As much as every budget allows, up to the most. Raises Failure(OVER_BUDGET) if that is below the least.
+
+        Raises `Answered` if a batch has made the call meanwhile.
+        """
 
     async def settle(self, reservation: Reservation, bill: Bill, progress: str | None = None) -> None:
         """Replaces the reservation by the bill, and saves progress with it. Left unsettled, it is presumed spent."""

@@ -1,6 +1,7 @@
 """The meter for calls that may go in a batch."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from agents.attempt.outcomes import Failure, Outcome
 from agents.meter.allowance import Limits, cut_off
@@ -8,7 +9,7 @@ from agents.meter.budget import Bill
 from agents.meter.call import MeteredCall
 from agents.meter.meter import Meter
 from agents.meter.protocols.request import ModelRequest
-from agents.meter.stored import StoredAnswer, StoredCall
+from agents.meter.stored import Answered, StoredAnswer, StoredCall
 from agents.models.providers import ResolvedProvider
 
 
@@ -22,6 +23,8 @@ class Deferred(Failure):
 
 class DeferringMeter(Meter):
     answer: StoredAnswer | None = None  # to the next call
+    awaited_turn: int | None = None  # of the next call, if a batch may yet answer that
+    took_answer = False
     defers = False
     # What it means if that answer was cut off below the job's own limit.
     when_cut_short = Outcome.OVER_BUDGET
@@ -31,10 +34,18 @@ class DeferringMeter(Meter):
     ) -> MeteredCall:
         if answer := self.answer:
             self.answer = None
-            return StoredCall(self.upstream(provider), request, answer, self._limit_of(answer, request))
+            return self._stored_call(provider, request, answer)
         if self.defers:
             raise Deferred(await super().begin(provider, request, headers, limits) if limits.batch else None)
-        return await super().begin(provider, request, headers, limits)
+        turn, self.awaited_turn = self.awaited_turn, None
+        try:
+            return await super().begin(provider, request, headers, replace(limits, turn=turn))
+        except Answered as answered:
+            return self._stored_call(provider, request, answered.answer)
+
+    def _stored_call(self, provider: ResolvedProvider, request: ModelRequest, answer: StoredAnswer) -> StoredCall:
+        self.took_answer = True
+        return StoredCall(self.upstream(provider), request, answer, self._limit_of(answer, request))
 
     def _limit_of(self, answer: StoredAnswer, request: ModelRequest) -> Failure:
         if answer.output_limit < (request.limit or 0):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
-from agents.attempt.outcomes import Failure
+from agents.attempt.outcomes import Failure, Outcome
 from agents.meter.allowance import Allowance
 from agents.meter.budget import Reservation
 from agents.meter.call import MeteredCall
@@ -24,6 +24,17 @@ class StoredAnswer:
     call: int  # its row in the ledger
     output_limit: int
     body: str
+
+    def serves(self, provider: str, model: str, turn: int | None) -> bool:
+        return (self.provider, self.model, self.turn) == (provider, model, turn)
+
+
+class Answered(Failure):
+    """Nothing was reserved for a live call, since a batch that was given up has answered it after all."""
+
+    def __init__(self, answer: StoredAnswer) -> None:
+        super().__init__(Outcome.SUSPENDED, "A batch has answered the call.")
+        self.answer = answer
 
 
 class StoredCall(MeteredCall):

@@ -92,20 +92,24 @@ class BulkChecker:
             asks = self.asks[job, key]
             if not any(ask.at > seen_at for ask in asks):
                 continue
-            reserved = [_seconds(call["started_at"]) for call in self.runs[job]["calls"] if str(call["item"]) == key]
-            if len(asks) > sum(at < seen_at for at in reserved):
+            if len(asks) > sum(at < seen_at for at in self._reserved_at((job, key))):
                 yield f"{_name((job, key))} had finished, and was asked for again."
 
     def _asked_after_a_batch_answered(self) -> Problems:
-        """Only a run that has given up on a batch may go on before it has been collected."""
+        """Only a run that has given up on a batch may reserve another call, and only until it has been collected."""
         for subject, asks in self.asks.items():
             paid = next((ask for ask in asks if ask.batch and ask.answer), None)
             if not paid or paid is asks[-1]:
                 continue
             record = self.recorded.get(paid.batch)
             again = asks[asks.index(paid) + 1]
-            if not (record and _seconds(record["cancel_at"]) <= again.at <= _seconds(record["ended_at"])):
+            reserved_at = max((at for at in self._reserved_at(subject) if at <= again.at), default=-math.inf)
+            if not (record and _seconds(record["cancel_at"]) <= reserved_at <= _seconds(record["ended_at"])):
                 yield f"{_name(subject)} was answered in {paid.batch}, and was asked for again."
+
+    def _reserved_at(self, subject: Subject) -> list[float]:
+        job, key = subject
+        return [_seconds(call["started_at"]) for call in self.runs[job]["calls"] if str(call["item"] or "") == key]
 
     def _submitted_twice(self) -> Problems:
         sent = Counter(ask.custom_id for ask in self.evidence.asks if ask.batch)

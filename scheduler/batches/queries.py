@@ -1,10 +1,12 @@
-"""What the transitions of runs need to know about batches."""
+"""What the transitions of runs need to know about batches and their answers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from django.db.models import Exists, OuterRef, QuerySet
 
-from reports.models import Batch, BatchAnswer, Run
+from agents.meter.stored import StoredAnswer
+from reports.db.bulk import among
+from reports.models import Batch, BatchAnswer, Item, Run
 
 BATCH = "batch"  # the reason of a run that waits for one
 
@@ -29,3 +31,22 @@ def with_answers(run_ids: Iterable[int]) -> set[int]:
         return set()
     has_answers = Exists(BatchAnswer.objects.filter(run=OuterRef("pk")))
     return set(Run.objects.filter(has_answers, pk__in=ids).values_list("pk", flat=True))
+
+
+def stored_answers(subjects: Sequence[tuple[int, int]]) -> dict[tuple[int, int], StoredAnswer]:
+    """A subject is a run and an item's number, which is zero for a single prompt."""
+    if not subjects:
+        return {}
+    run_ids, numbers = zip(*subjects, strict=True)
+    rows = BatchAnswer.objects.filter(run__in=set(run_ids), item__in=among(numbers))
+    return {(row.run_id, row.item): _stored(row) for row in rows}
+
+
+def drop_late_answers(run_id: int) -> None:
+    """A cancelled batch may still answer an item that has since been done live."""
+    done = Item.objects.filter(run=run_id, number=OuterRef("item")).exclude(status=Item.Status.LEFT)
+    BatchAnswer.objects.filter(Exists(done), run=run_id).delete()
+
+
+def _stored(row: BatchAnswer) -> StoredAnswer:
+    return StoredAnswer(row.turn, row.provider, row.model, row.charge_id, row.output_limit, row.body)

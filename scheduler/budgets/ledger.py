@@ -11,10 +11,12 @@ from django.db.models import F, QuerySet
 
 from agents.attempt.outcomes import Failure, Outcome
 from agents.meter.budget import Bill, Quote, Reservation
+from agents.meter.stored import Answered, StoredAnswer
 from agents.system.secrets import redact
 from reports.db.bulk import among, insert_all, save_all
 from reports.db.locks import advisory_lock
 from reports.models import Attempt, Batch, Charge, Item, Run
+from scheduler.batches.queries import stored_answers
 from scheduler.budgets import holds
 from scheduler.budgets.caps import Cap, announce_used_up, caps_of, refusal, remedy
 from scheduler.budgets.queries import current_bounds, unsettled
@@ -38,6 +40,11 @@ class ReservationRequest:
     heeds_holds: bool = False  # an agent's model was checked when its run was claimed, but a script picks its own
     item: int | None = None
 
+    @property
+    def subject(self) -> tuple[int, int]:
+        """Its run, and its item's number as a batch's answer has it."""
+        return self.claim.run.pk, self.item or 0
+
 
 @dataclass(frozen=True, slots=True)
 class Settlement:
@@ -55,8 +62,11 @@ def reserve(requests: Sequence[ReservationRequest], now: datetime) -> list[Reser
     valid = set(lock_valid_claims([request.claim for request in requests]))
     any_heeds = any(request.heeds_holds for request in requests)
     reserving = _Reserving([request.claim for request in requests], now, with_holds=any_heeds)
+    # A batch's answers are stored under the same lock, so no call is reserved once its answer is there.
+    stored = stored_answers([request.subject for request in requests if request.quote.turn is not None])
     answers = [
-        reserving.ask(request) if request.claim in valid else Failure(Outcome.LOST, CLAIM_LOST) for request in requests
+        reserving.ask(each, stored.get(each.subject)) if each.claim in valid else Failure(Outcome.LOST, CLAIM_LOST)
+        for each in requests
     ]
     insert_all(reserving.charges)
     reserving.totals.save()
@@ -169,8 +179,10 @@ class _Reserving:
         self.charges: list[Charge] = []
         self._calling: set[int] | None = None
 
-    def ask(self, request: ReservationRequest) -> _Grant | Failure | None:
+    def ask(self, request: ReservationRequest, answer: StoredAnswer | None) -> _Grant | Failure | None:
         run, quote = request.claim.run, request.quote
+        if answer and answer.serves(quote.provider.name, quote.model, quote.turn):
+            return Answered(answer)
         if request.heeds_holds and (held := holds.obstacle(self.holds, request.claim, quote, self.now)):
             return held
         caps = self.caps_of(request.claim)

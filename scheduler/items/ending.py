@@ -9,6 +9,7 @@ from reports.forecast import forecast
 from reports.items import Tally
 from reports.models import BatchAnswer, Item, Run, Status
 from reports.render.wording import counted, dollars, estimate, happened, one_line
+from scheduler.batches.queries import drop_late_answers
 from scheduler.jobs.spec import JobSpec
 from scheduler.runs.verdict import Verdict
 
@@ -39,8 +40,7 @@ def _with_items(run: Run, spec: JobSpec) -> list[str]:
     tally = Tally.of(run)
     if run.status == Status.FAILED and tally.succeeded and run.reason != Outcome.TOO_MANY_FAILED:
         run.status = Status.PARTIAL
-    if not tally.left:
-        BatchAnswer.objects.filter(run=run.pk).delete()
+    drop_late_answers(run.pk)
     # A list of runs shows only the beginning, which must not hide that something is missing.
     sentences = [_counts(tally), run.summary] if tally.left or tally.failed else [run.summary, _counts(tally)]
     if tally.carried:

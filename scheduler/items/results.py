@@ -13,6 +13,7 @@ from agents.meter.stored import StoredAnswer
 from reports.db.bulk import among, save_all
 from reports.items import Tally
 from reports.models import BatchAnswer, Item
+from scheduler.batches.queries import stored_answers
 from scheduler.runs.rows import lock_valid_claims
 from scheduler.runs.values import Claim
 
@@ -37,22 +38,11 @@ def counts(claim: Claim, now: datetime) -> Counts:
 
 def open_items(claim: Claim, after: int, only_answered: bool, now: datetime) -> list[OpenItem]:
     left = Item.objects.filter(run=claim.run.pk, status=Item.Status.LEFT, carried=False, number__gt=after)
-    answers = BatchAnswer.objects.filter(run=claim.run.pk)
     if only_answered:
-        left = left.filter(Exists(answers.filter(item=OuterRef("number"))))
+        left = left.filter(Exists(BatchAnswer.objects.filter(run=claim.run.pk, item=OuterRef("number"))))
     rows = list(left.order_by("number")[:PAGE])
-    found = {answer.item: stored(answer) for answer in answers.filter(item__in=among(row.number for row in rows))}
-    return [_opened(row, found.get(row.number)) for row in rows]
-
-
-def stored(answer: BatchAnswer) -> StoredAnswer:
-    return StoredAnswer(answer.turn, answer.provider, answer.model, answer.charge_id, answer.output_limit, answer.body)
-
-
-def drop_late_answers(run_id: int, now: datetime) -> None:
-    """A cancelled batch may still answer an item that has since been done live."""
-    done = Item.objects.filter(run=run_id, number=OuterRef("item")).exclude(status=Item.Status.LEFT)
-    BatchAnswer.objects.filter(Exists(done), run=run_id).delete()
+    answers = stored_answers([(claim.run.pk, row.number) for row in rows])
+    return [_opened(row, answers.get((claim.run.pk, row.number))) for row in rows]
 
 
 @transaction.atomic

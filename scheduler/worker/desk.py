@@ -14,8 +14,8 @@ from agents.system.secrets import redact_all
 from agents.text.durations import roughly
 from reports.models import BatchAnswer, LiveStretch, Trigger
 from reports.render.wording import happened
+from scheduler.batches.queries import stored_answers
 from scheduler.items.planning import next_step
-from scheduler.items.results import stored
 from scheduler.policy.batches import GoLive, Submit
 from scheduler.runs.halting import is_halted
 from scheduler.runs.values import Claim
@@ -74,8 +74,8 @@ class RunDesk:
         await write(lambda now: stretch.save())
 
     async def load_answer(self) -> StoredAnswer | None:
-        answer = await read(lambda now: BatchAnswer.objects.filter(run=self.claim.run.pk).first())
-        return stored(answer) if answer else None
+        subject = (self.claim.run.pk, 0)
+        return await read(lambda now: stored_answers([subject]).get(subject))
 
     async def drop_answer(self) -> None:
         run = self.claim.run

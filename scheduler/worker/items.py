@@ -10,6 +10,7 @@ from agents.attempt.outcomes import Failure, Outcome
 from agents.each.host import Counts, Model, NewItem, OpenItem, Retries
 from agents.meter.allowance import Share
 from agents.models.providers import split_model
+from scheduler.batches.queries import drop_late_answers
 from scheduler.budgets import ledger
 from scheduler.items import lists, pace, results
 from scheduler.policy.batches import spare_share
@@ -49,7 +50,7 @@ class RunItems:
 
     async def open_items(self, after: int, *, answered: bool) -> list[OpenItem]:
         if answered and not after:
-            await write(results.drop_late_answers, self.claim.run.pk)
+            await write(lambda now: drop_late_answers(self.claim.run.pk))
         return await read(results.open_items, self.claim, after, answered)
 
     async def record(self, item: OpenItem, *, finished: bool) -> None:

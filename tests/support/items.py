@@ -7,10 +7,15 @@ from django.utils import timezone
 
 from agents.scripted import Say
 from reports.items import results
+from reports.models import Run
 from scheduler.runs import manual
 from scheduler.worker.foreground import run_in_foreground
+from tests.support.batches import age
+from tests.support.jobs import make_job
+from tests.support.workers import perform_due
 
 LABELLED = [{"contains": "label"}]
+BATCH = {"batch": True, "deadline": "5h"}
 
 
 def ticket_in(request):
@@ -41,3 +46,21 @@ def perform(run):
 
 def retry(run):
     return perform(manual.retry(run.pk, timezone.now()))
+
+
+def single_prompt(**keys):
+    return make_job("brief", timezone.now(), on_demand=True, prompt="Write about ticket 1.", **BATCH | keys)
+
+
+def waiting_run(job):
+    run = manual.run_now(job.pk, timezone.now())
+    perform_due("agents")
+    run.refresh_from_db()
+    return run
+
+
+def go_on_without_the_batch(run):
+    age("cancel_at", "live_at", hours=4)
+    Run.objects.update(not_before=timezone.now())
+    perform_due("agents")
+    run.refresh_from_db()

@@ -16,31 +16,23 @@ from scheduler.jobs import editing
 from scheduler.models import Provider
 from scheduler.runs import manual
 from scheduler.runs.values import Claim
-from tests.support.batches import age, look
-from tests.support.items import asked, label, perform, retry, statuses, ticket_in
+from tests.support.batches import look
+from tests.support.items import (
+    BATCH,
+    asked,
+    go_on_without_the_batch,
+    label,
+    perform,
+    retry,
+    single_prompt,
+    statuses,
+    ticket_in,
+    waiting_run,
+)
 from tests.support.jobs import make_job, run_for_real
 from tests.support.workers import perform_due
 
 pytestmark = pytest.mark.django_db(transaction=True)
-BATCH = {"batch": True, "deadline": "5h"}
-
-
-def single_prompt(**keys):
-    return make_job("brief", timezone.now(), on_demand=True, prompt="Write about ticket 1.", **BATCH | keys)
-
-
-def waiting_run(job):
-    run = manual.run_now(job.pk, timezone.now())
-    perform_due("agents")
-    run.refresh_from_db()
-    return run
-
-
-def go_on_without_the_batch(run):
-    age("cancel_at", "live_at", hours=4)
-    Run.objects.update(not_before=timezone.now())
-    perform_due("agents")
-    run.refresh_from_db()
 
 
 def test_items_go_in_one_batch_at_half_price(each_job, provider):
