@@ -80,7 +80,7 @@ class ForegroundCommand(base.Command):
             print_first_items(self, run)
         self.say(f"Run {run.pk}, {run.status}: {run.summary}")
         for delivery in run.deliveries.all():
-            self.say(f"{delivery}: {delivery.state}. {delivery.error}".strip())
+            self.say(f"{delivery}: {delivery.state}. {delivery.error or delivery.receipt}".strip())
 
 
 def did_its_work(run: Run) -> bool:

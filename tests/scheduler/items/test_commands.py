@@ -55,3 +55,8 @@ def test_replay_compares_a_sample_item_by_item(each_job, provider):
     assert "on a sample of 5 items" in shown
     assert "Item t1: the same (success)." in shown
     assert shown.endswith("Item t9: a different output.\n-label 9\n+changed\n")
+
+
+def test_run_says_where_the_results_were_written(each_job, provider, tmp_path):
+    each_job(2, deliver=[{"file": f"{tmp_path}/{{{{ job }}}}.csv"}])
+    assert str(tmp_path / "classify.csv") in cronwise("run", "classify").out
