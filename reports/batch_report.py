@@ -12,6 +12,7 @@ from django.db.models import Count, QuerySet, Sum
 from reports.db.bulk import among
 from reports.db.sums import from_units, total_usd, units, usd_by
 from reports.models import Batch, Charge, Item, LiveStretch, Run
+from reports.render.wording import counted
 
 AWAITED = (Batch.State.FILLING, Batch.State.SENDING, Batch.State.OUT)
 MOST_REASONS = 20
@@ -23,7 +24,12 @@ class Saving(NamedTuple):
 
     @property
     def usd(self) -> Decimal:
+        """Below zero if more was paid twice than was saved."""
         return self.live - self.paid
+
+    @property
+    def loss(self) -> Decimal:
+        return max(-self.usd, Decimal(0))
 
     @property
     def percent(self) -> int:
@@ -46,7 +52,7 @@ class BatchReport:
     def of(cls, run: Run) -> "BatchReport | None":
         """None if the run has neither made a batch nor done without one."""
         batches = list(Batch.objects.filter(run=run.pk).order_by("pk"))
-        went_live = _went_live(run, by_item=bool(batches))
+        went_live = _went_live(run, has_batches=bool(batches))
         if not batches and not went_live:
             return None
         saved = sum((batch.live_usd - batch.paid_usd for batch in batches), Decimal(0))
@@ -57,6 +63,14 @@ class BatchReport:
     @property
     def reserved(self) -> Decimal:
         return sum(self.reserved_by_attempt.values(), Decimal(0))
+
+    @property
+    def paid_twice(self) -> str:
+        """A sentence, if any call was."""
+        if not (count := sum(batch.duplicates for batch in self.batches)):
+            return ""
+        were = "was" if count == 1 else "were"
+        return f"{counted(count, 'call')} {were} paid for twice: live, and in the batch that had been given up."
 
     @property
     def awaited(self) -> list[Batch]:
@@ -101,10 +115,11 @@ def saving_since(start: datetime) -> Saving:
     return Saving(from_units(sums["paid"]), from_units(sums["live"]))
 
 
-def _went_live(run: Run, by_item: bool) -> list[WentLive]:
-    stretches = LiveStretch.objects.filter(run=run.pk, why__gt="").values_list("why").annotate(Sum("items"))
-    counts = Counter({why: items for why, items in stretches.order_by() if items or run.is_open})
-    if by_item and run.item_count:
+def _went_live(run: Run, has_batches: bool) -> list[WentLive]:
+    """A stretch is counted only at its end, and so not at all if its worker dies. Each item has its reason too."""
+    stretches = LiveStretch.objects.filter(run=run.pk, why__gt="").values_list("why").annotate(Sum("items")).order_by()
+    counts = Counter({why: items for why, items in stretches if items or run.is_open})
+    if run.item_count and (has_batches or stretches):
         items = Item.objects.filter(run=run.pk, why_live__gt="").values_list("why_live").annotate(count=Count("*"))
         for why, count in items.order_by("-count")[:MOST_REASONS]:
             counts[why] = max(counts[why], count)

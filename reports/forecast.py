@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from reports.batch_report import BatchReport
 from reports.items import Tally
-from reports.models import BatchAnswer, Run, Status, Trigger
+from reports.models import BatchAnswer, Item, Run, Status, Trigger
 
 USUAL_BATCH_SHARE = Decimal("0.5")  # of the live price
 RECENT_RUNS = 20
@@ -19,7 +19,9 @@ def forecast(run: Run, tally: Tally, report: BatchReport | None) -> Decimal | No
 def _with_batches(run: Run, tally: Tally, report: BatchReport) -> Decimal | None:
     """A batch's answers are paid for before their items are finished, and at another price than live calls."""
     unread = min(BatchAnswer.objects.filter(run=run.pk).count(), tally.left)
-    if not (paid_for := tally.paid_for + unread):
+    paid_for = tally.paid_for + unread
+    half_done = Item.objects.filter(run=run.pk, status=Item.Status.LEFT).exclude(progress="")
+    if not paid_for or half_done[paid_for:].exists():  # most of the spend would be for items that have more turns to go
         return None
     rest_live = report.saving.live * (tally.left - unread) / paid_for
     return tally.spent + rest_live * (_share_of_live_price(report) if run.is_open else 1)

@@ -50,6 +50,7 @@ class Route:
     batch: int | None = None
     spare: Decimal = Decimal(0)
     may_shrink: bool = True
+    why_live: str = ""
 
 
 class ItemAsker:

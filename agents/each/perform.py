@@ -79,7 +79,7 @@ class _Items:
 
     async def _go_live(self, step: Live) -> None:
         calls = min(self.each.concurrency, step.items)
-        sweep = Sweep(self.attempts, Route(is_live=True), most=step.items)
+        sweep = Sweep(self.attempts, Route(is_live=True, why_live=step.why), most=step.items)
         await self.attempts.shares.current()  # it says how many may start
         await self.desk.note_live(0, 0, step.why)  # so that the report has the reason, even after a crash
         began_at = time.monotonic()

@@ -74,13 +74,16 @@ class Sweep:
     async def _work_on(self, item: OpenItem, connections: Connections) -> None:
         before = (item.progress, item.needs_room, item.attempts)
         obstacle = await self.attempts.work_on(item, self.route, connections)
+        is_finished_live = self.route.is_live and not obstacle and not item.result.answered_earlier
+        if is_finished_live:
+            item.why_live = item.why_live or self.route.why_live
         if not obstacle or item.has_read_answer or before != (item.progress, item.needs_room, item.attempts):
             result = item.result
             result.error, result.transcript = redact_all(result.error), redact_all(result.transcript)
             await self.host.record(item, finished=not obstacle)
         if not obstacle:
             self.finished += 1
-            self.finished_live += not item.result.answered_earlier
+            self.finished_live += is_finished_live
             self.refusals = 0
             self.score.count(item)
         elif not isinstance(obstacle, Deferred):

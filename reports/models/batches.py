@@ -29,6 +29,7 @@ class Batch(models.Model):
     upload_id = models.CharField(max_length=200, default="", help_text="Of the file that holds its requests, if any.")
     size = models.IntegerField(default=0)
     finished = models.IntegerField(default=0, help_text="As the provider last said. Once collected, those answered.")
+    duplicates = models.IntegerField(default=0, help_text="Its answers to calls that were also made live.")
     note = models.TextField(default="", help_text="What went wrong, or why it was cancelled.")
 
     created_at = models.DateTimeField()
@@ -43,7 +44,7 @@ class Batch(models.Model):
     ended_at = models.DateTimeField(null=True)
 
     paid_usd = money()
-    live_usd = money()  # what the same calls would have cost live
+    live_usd = money()  # what the same calls would have cost live. Its duplicates would not have been made
 
     class Meta:
         default_permissions = ()

@@ -11,6 +11,7 @@ class ItemList(Packed):
     """Says that a run's items are all stored, and holds what they share: its other inputs, and their cursors."""
 
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="+")
+    taken_from = models.BigIntegerField(null=True, help_text="The run whose list it is, if it read none itself.")
 
     class Meta:
         default_permissions = ()

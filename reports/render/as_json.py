@@ -150,6 +150,7 @@ def _batch(batch: Batch) -> dict[str, Any]:
         "state": batch.state,
         "size": batch.size,
         "finished": batch.finished,
+        "duplicates": batch.duplicates,
         "sent_at": timestamp(batch.sent_at),
         "cancel_at": timestamp(batch.cancel_at),
         "cancelled_at": timestamp(batch.cancelled_at),

@@ -23,8 +23,11 @@ def batch_lines(report: BatchReport) -> list[str]:
     """What the batches came to."""
     saving, lines = report.saving, []
     if saving.usd:
-        paid, live, saved = map(dollars, (saving.paid, saving.live, saving.usd))
-        lines.append(f"Paid {paid}. Live calls would have cost {live}, so batches saved {saved}.")
+        result = f"cost {dollars(saving.loss)} more" if saving.loss else f"saved {dollars(saving.usd)}"
+        paid, live = dollars(saving.paid), dollars(saving.live)
+        lines.append(f"Paid {paid}. Live calls would have cost {live}, so batches {result}.")
+    if report.paid_twice:
+        lines.append(report.paid_twice)
     lines += [f"{batch}: {batch.note}" for batch in report.batches if batch.note]
     return lines + [f"{items:,} went live. {why}" if items else why for why, items in report.went_live]
 

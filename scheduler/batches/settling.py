@@ -17,6 +17,7 @@ from scheduler.budgets.queries import unsettled
 from scheduler.db.locks import LEDGER
 
 PIECE = 1000
+TOTALS = ("paid_usd", "live_usd", "duplicates")
 
 
 @transaction.atomic
@@ -31,11 +32,15 @@ def settle(batch: Batch, piece: Sequence[Collected], now: datetime) -> None:
     answered = [(charge, by_charge[charge.pk]) for charge in charges if by_charge[charge.pk].answer]
     _store_answers(batch, answered)
 
-    totals = Batch.objects.only("paid_usd", "live_usd").get(pk=batch.pk)
+    made_live = _made_live_too(batch, [charge for charge, _ in answered])
+    totals = Batch.objects.only(*TOTALS).get(pk=batch.pk)
     for charge, collected in answered:
         totals.paid_usd += charge.usd
-        totals.live_usd += max(collected.live_usd, charge.usd)
-    totals.save(update_fields=["paid_usd", "live_usd"])
+        if charge.item in made_live:
+            totals.duplicates += 1
+        else:
+            totals.live_usd += max(collected.live_usd, charge.usd)
+    totals.save(update_fields=TOTALS)
 
 
 @transaction.atomic
@@ -57,6 +62,16 @@ def _record(charges: Sequence[Charge], bills: dict[int, Bill], now: datetime) ->
     unused = [(charge, charge.usd - bills[charge.pk].usd) for charge in charges]
     ledger.record_bills(charges, bills)
     give_back(unused, "A batch has given back the money that it did not use.", now)
+
+
+def _made_live_too(batch: Batch, charges: Sequence[Charge]) -> set[int | None]:
+    """Their items, or None for a single prompt. Once an answer is stored, the ledger allows no such call."""
+    if not charges:
+        return set()
+    live = Charge.objects.filter(run=batch.run_id, batch=None, started_at__gt=batch.sent_at, usd__gt=0)
+    if numbers := [charge.item for charge in charges if charge.item]:
+        live = live.filter(item__in=among(numbers))
+    return set(live.values_list("item", flat=True))
 
 
 def _store_answers(batch: Batch, answered: Sequence[tuple[Charge, Collected]]) -> None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import connection
 from django.db.models import Exists, OuterRef, QuerySet, Subquery
 
 from agents.attempt.outcomes import Failure, Outcome
+from agents.text.durations import roughly
 from reports.models import BatchAnswer, Item, ItemList, Run, Status, Trigger
 from scheduler.batches.queries import open_batch_of
 from scheduler.jobs.spec import JobSpec, read_spec
@@ -15,6 +17,7 @@ from scheduler.policy.batches import look_again
 from scheduler.runs.values import Claim
 
 CANCELLING, CANCELLING_SHARE = timedelta(minutes=15), 0.1  # of the window
+IN_PROMPT = ("inputs", "attachments")  # of what the items share
 # In the database, so that a long list never passes through the worker.
 COPY_ITEMS = """
     INSERT INTO reports_item (
@@ -33,8 +36,11 @@ COPY_ITEMS = """
 """
 COPY_ANSWERS = """
     INSERT INTO reports_batchanswer (run_id, item, turn, provider, model, charge_id, output_limit, body)
-    SELECT %(run)s, item, turn, provider, model, charge_id, output_limit, body
-    FROM reports_batchanswer WHERE run_id = %(earlier)s
+    SELECT %(run)s, twin.number, turn, provider, answer.model, charge_id, output_limit, body
+    FROM reports_batchanswer answer
+    JOIN reports_item was ON was.run_id = answer.run_id AND was.number = answer.item
+    JOIN reports_item twin ON twin.run_id = %(run)s AND twin."key" = was."key" AND twin."value" = was."value"
+    WHERE answer.run_id = %(earlier)s AND twin.status = 'left'
 """
 
 
@@ -45,7 +51,7 @@ def wait_for_last_answers(run: Run, now: datetime) -> None:
         return
     patience = min(CANCELLING, (run.deadline - run.due_at) * CANCELLING_SHARE) if run.deadline else CANCELLING
     if now < earlier.finished_at + patience:
-        why = f"The batch of run {earlier.pk} is being cancelled, and may still bring answers."
+        why = f"The batch of run {earlier.pk} is being cancelled, and has up to {roughly(patience)} to bring answers."
         pause = look_again(earlier.finished_at, now) - now
         raise Failure(Outcome.INPUT_MISSING, why, retry_after=pause.total_seconds())
 
@@ -59,7 +65,7 @@ def list_to_take_up(claim: Claim) -> ItemList | None:
         is_same = earlier and _list_keys(_spec_of(earlier)) == _list_keys(claim.spec)
     else:
         earlier = _earlier_of_period(run)
-        is_same = earlier and _source(_spec_of(earlier)) == _source(claim.spec) and _has_results(earlier)
+        is_same = earlier and _source(_spec_of(earlier)) == _source(claim.spec) and _has_results(earlier, claim.spec)
     return ItemList.objects.select_related("run").filter(run=earlier).first() if is_same else None
 
 
@@ -77,7 +83,7 @@ def run_with_same_items(claim: Claim, *, is_news: bool) -> Run | None:
     before = _real_runs(run).filter(period__lt=run.period, has_payload=False).order_by("-period", "-rerun").first()
     if not before or before.status == Status.SUCCESS:
         return None
-    return before if _question(_spec_of(before)) == _question(claim.spec) else None
+    return before if _asks_the_same(before, claim.spec) else None
 
 
 def copy_afresh(earlier: Run, run: Run, numbers: Collection[int]) -> None:
@@ -87,7 +93,7 @@ def copy_afresh(earlier: Run, run: Run, numbers: Collection[int]) -> None:
 
 def copy_with_results(earlier: Run, claim: Claim) -> None:
     """Those that failed start again. Those that are left resume, if the question is still the same."""
-    resumes = _question(_spec_of(earlier)) == _question(claim.spec)
+    resumes = _asks_the_same(earlier, claim.spec)
     values = {"run": claim.run.pk, "earlier": earlier.pk, "resumes": resumes}
     with connection.cursor() as cursor:
         cursor.execute(COPY_ITEMS, values)
@@ -100,6 +106,18 @@ def carry_successes(earlier: Run, run: Run) -> None:
     twin = Item.objects.filter(run=earlier, key=OuterRef("key"), value=OuterRef("value"), status=Item.Status.SUCCESS)
     results = {name: Subquery(twin.values(name)) for name in ("reason", "model", "output")}
     Item.objects.filter(Exists(twin), run=run.pk).update(status=Item.Status.SUCCESS, carried=True, **results)
+
+
+def carry_unfinished(earlier: Run, claim: Claim, shared: dict[str, Any]) -> None:
+    """Turns and unread answers go to the same items, if they would be asked the very same."""
+    before = ItemList.objects.get(run=earlier).value
+    if not _asks_the_same(earlier, claim.spec) or any(before[part] != shared[part] for part in IN_PROMPT):
+        return
+    twin = Item.objects.filter(run=earlier, key=OuterRef("key"), value=OuterRef("value")).exclude(progress="")
+    left = Item.objects.filter(Exists(twin), run=claim.run.pk, status=Item.Status.LEFT)
+    left.update(progress=Subquery(twin.values("progress")))
+    with connection.cursor() as cursor:
+        cursor.execute(COPY_ANSWERS, {"run": claim.run.pk, "earlier": earlier.pk})
 
 
 def _earlier_of_period(run: Run) -> Run | None:
@@ -116,10 +134,17 @@ def _with_lists() -> QuerySet[Run]:
     return Run.objects.filter(item_count__isnull=False).select_related("definition")
 
 
-def _has_results(run: Run) -> bool:
+def _has_results(run: Run, spec: JobSpec) -> bool:
+    """Any that a run with this spec would keep."""
     items = Item.objects.filter(run=run)
-    has_begun = items.filter(status=Item.Status.SUCCESS).exists() or items.exclude(progress="").exists()
-    return has_begun or BatchAnswer.objects.filter(run=run).exists()
+    if items.filter(status=Item.Status.SUCCESS).exists():
+        return True
+    has_begun = items.exclude(progress="").exists() or BatchAnswer.objects.filter(run=run).exists()
+    return has_begun and _asks_the_same(run, spec)
+
+
+def _asks_the_same(run: Run, spec: JobSpec) -> bool:
+    return _question(_spec_of(run)) == _question(spec)
 
 
 def _spec_of(run: Run) -> JobSpec:

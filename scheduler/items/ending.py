@@ -7,7 +7,7 @@ from agents.attempt.outcomes import Outcome
 from reports.batch_report import BatchReport
 from reports.forecast import forecast
 from reports.items import Tally
-from reports.models import BatchAnswer, Item, Run, Status
+from reports.models import BatchAnswer, Item, ItemList, Run, Status
 from reports.render.wording import counted, dollars, estimate, happened, one_line
 from scheduler.batches.queries import drop_late_answers
 from scheduler.jobs.spec import JobSpec
@@ -43,6 +43,8 @@ def _with_items(run: Run, spec: JobSpec) -> list[str]:
     drop_late_answers(run.pk)
     # A list of runs shows only the beginning, which must not hide that something is missing.
     sentences = [_counts(tally), run.summary] if tally.left or tally.failed else [run.summary, _counts(tally)]
+    if earlier := _whose_list(run):
+        sentences.append(f"It took over the list of run {earlier}, and did not read its input again.")
     if tally.carried:
         sentences.append(f"An earlier run had done {tally.carried:,} of them.")
     if tally.failed:
@@ -53,6 +55,10 @@ def _with_items(run: Run, spec: JobSpec) -> list[str]:
         live = " live" if spec.batch else ""
         sentences.append(f"The rest would cost {estimate(whole - tally.spent)}{live}.")
     return sentences
+
+
+def _whose_list(run: Run) -> int | None:
+    return ItemList.objects.filter(run=run.pk).values_list("taken_from", flat=True).first()
 
 
 def _counts(tally: Tally) -> str:
@@ -79,6 +85,8 @@ def _of_batches(run: Run) -> list[str]:
     if live := sum((batch.live_usd for batch in report.batches), Decimal(0)):
         paid = live - report.saving.usd
         sentences.append(f"It paid {dollars(paid)} in batches, for what would have cost {dollars(live)} live.")
+    if report.paid_twice:
+        sentences.append(report.paid_twice)
     for why, items in report.went_live[:1]:
         went = f"{counted(items, 'item')} went live" if run.item_count else "It went live"
         sentences.append(f"{went}: {why[0].lower()}{why[1:]}")
@@ -92,6 +100,6 @@ def _of_batches(run: Run) -> list[str]:
 
 def _of_unread_answers(run: Run, is_out: bool) -> list[str]:
     if is_out:
-        return ["A retry keeps what that batch has answered."]
+        return ["A retry with the same prompt keeps what that batch has answered."]
     unread = BatchAnswer.objects.filter(run=run.pk).count()
-    return [f"A retry keeps {counted(unread, 'answer')} that it had no time to read."] if unread else []
+    return [f"A retry with the same prompt keeps {counted(unread, 'answer')} that it had not read."] if unread else []

@@ -38,7 +38,7 @@ def load_shared(claim: Claim, now: datetime) -> dict[str, Any] | None:
         carrying.copy_with_results(earlier.run, claim)
     shared = dict(earlier.value)
     shared["cursors"] = _unedited_cursors(shared["cursors"], earlier.run)
-    _close_list(run, count, shared)
+    _close_list(run, count, shared, taken_from=None if run.replay_id else earlier.pk)
     return shared
 
 
@@ -66,6 +66,7 @@ def seal(claim: Claim, count: int, shared: dict[str, Any], is_news: bool, now: d
         Item.objects.filter(run=run.pk).exclude(number__in=sample_numbers(count)).delete()
     elif earlier := carrying.run_with_same_items(claim, is_news=is_news):
         carrying.carry_successes(earlier, run)
+        carrying.carry_unfinished(earlier, claim, shared)
     _close_list(run, count, shared)
 
 
@@ -86,8 +87,9 @@ def _unedited_cursors(cursors: dict[str, Any], earlier: Run) -> dict[str, Any]:
     return unedited(cursors, "cursors", edits, earlier.started_at)
 
 
-def _close_list(run: Run, count: int, shared: dict[str, Any]) -> None:
-    ItemList.objects.create(run_id=run.pk, data=ItemList.pack(json.dumps(shared, ensure_ascii=False).encode()))
+def _close_list(run: Run, count: int, shared: dict[str, Any], taken_from: int | None = None) -> None:
+    data = ItemList.pack(json.dumps(shared, ensure_ascii=False).encode())
+    ItemList.objects.create(run_id=run.pk, data=data, taken_from=taken_from)
     run.set_stored(item_count=count)
     save_all([run], "item_count")
 

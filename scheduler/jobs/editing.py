@@ -12,6 +12,7 @@ from reports.db.bulk import among, insert_rows, save_changes
 from reports.incidents import close_incident
 from reports.models import Definition, Incident, Run, Status
 from scheduler.budgets.incidents import is_raised, note_raised_budgets
+from scheduler.items.ending import sum_up
 from scheduler.jobs import memory
 from scheduler.jobs.spec import JobSpec
 from scheduler.models import SCHEDULED, DeletedJob, Installation, Job, JobEvent, State, Version
@@ -23,6 +24,7 @@ from scheduler.runs.queries import lock_jobs
 from scheduler.runs.queueing import OUTLAST_A_PAUSE, promote, set_aside, take_up
 from scheduler.runs.replanning import replan
 from scheduler.runs.rows import close, lock_runs
+from scheduler.runs.verdict import Verdict
 
 Action = JobEvent.Action
 
@@ -187,6 +189,7 @@ def _halt(jobs: Sequence[Job], state: State, note: str, now: datetime) -> None:
             set_aside(run)
         else:
             close(run, Status.CANCELLED, state, f"It was waiting when the job was {state}.", now)
+    sum_up(Verdict.of(run) for run in waiting if run.finished_at and run.model and run.attempts_made)
     approvals.withdraw(waiting)
     save_changes(waiting)
 

@@ -243,6 +243,8 @@ def _decide(finished: FinishedAttempt, facts: RetryFacts, now: datetime) -> Deci
     gap = recheck_after(run.rechecks, gives_up_at - now, settles_in)
     run.rechecks += 1
     why = f"It waits for up to {roughly(gives_up_at - run.due_at)} in all, which costs nothing."
+    if settles_in:  # then the wait should end sooner
+        why = "Waiting costs nothing."
     return Decision(max(now + gap, result.resume_at or now), "", Outcome.INPUT_MISSING, why)
 
 

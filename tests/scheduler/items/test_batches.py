@@ -150,7 +150,7 @@ def test_a_retry_waits_for_what_a_cancelled_batch_had_finished(each_job, provide
     manual.cancel(run.pk, "test", timezone.now())
 
     run.refresh_from_db()
-    assert "A retry keeps what that batch has answered." in run.summary
+    assert "A retry with the same prompt keeps what that batch has answered." in run.summary
 
     again = retry(run)
     assert (again.status, asked(provider)) == (Status.SUCCESS, [1, 2, 3, 4, 5, 6])

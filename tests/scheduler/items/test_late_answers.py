@@ -8,7 +8,10 @@ from django.db import connection
 from django.utils import timezone
 
 from agents.scripted import BatchPlan, Fill, UseTool
+from reports.batch_report import BatchReport
 from reports.models import BatchAnswer, Item, LiveStretch, Status
+from reports.render.progress import batch_lines
+from reports.render.wording import dollars
 from scheduler.runs import manual
 from scheduler.worker.budget import RunBudget
 from tests.support.batches import look
@@ -97,4 +100,29 @@ def test_a_summary_counts_only_the_answers_that_a_retry_can_use(each_job, provid
     look()
     run.items.filter(number=1).update(status=Item.Status.SUCCESS)  # as if by a live call that was under way
 
-    assert "A retry keeps 2 answers" in manual.cancel(run.pk, "test", timezone.now()).summary
+    assert "keeps 2 answers" in manual.cancel(run.pk, "test", timezone.now()).summary
+
+
+@pytest.mark.parametrize("has_items", [True, False])
+def test_what_was_paid_for_twice_is_a_loss_and_not_a_saving(each_job, provider, admin_client, has_items):
+    provider.script, provider.batch_script = label, [BatchPlan(seconds=math.inf, early=1)]
+    run = waiting_run(each_job(1, timeout="20s", **BATCH) if has_items else single_prompt(timeout="20s"))
+    go_on_without_the_batch(run)
+    look()
+    batch = look()
+    run.refresh_from_db()
+
+    report = BatchReport.of(run)
+    assert (report.saving.paid, report.saving.usd) == (provider.bill, -batch.paid_usd)
+    assert f"so batches cost {dollars(batch.paid_usd)} more." in batch_lines(report)[0]
+    for page, words in ((f"reports/run/{run.pk}/change/", "1 call was paid for twice"), ("", "more than they saved")):
+        assert words in admin_client.get(f"/admin/{page}").text
+
+
+def test_items_count_as_live_even_if_their_attempt_is_lost(each_job, provider):
+    provider.script, provider.batch_script = label, [BatchPlan(seconds=math.inf)]
+    run = waiting_run(each_job(3, **BATCH))
+    go_on_without_the_batch(run)
+    LiveStretch.objects.update(items=0, seconds=0)  # as a killed worker leaves it
+
+    assert [reason.items for reason in BatchReport.of(run).went_live] == [3]
