@@ -17,6 +17,7 @@ from scheduler.policy.batches import look_again
 from scheduler.runs.values import Claim
 
 CANCELLING, CANCELLING_SHARE = timedelta(minutes=15), 0.1  # of the window
+LONG_LIST = 1000
 IN_PROMPT = ("inputs", "attachments")  # of what the items share
 # In the database, so that a long list never passes through the worker.
 COPY_ITEMS = """
@@ -97,27 +98,40 @@ def copy_with_results(earlier: Run, claim: Claim) -> None:
     values = {"run": claim.run.pk, "earlier": earlier.pk, "resumes": resumes}
     with connection.cursor() as cursor:
         cursor.execute(COPY_ITEMS, values)
-        if resumes:
+        if resumes and BatchAnswer.objects.filter(run=earlier).exists():
+            _prepare_to_match(earlier)
             cursor.execute(COPY_ANSWERS, values)
 
 
-def carry_successes(earlier: Run, run: Run) -> None:
+def carry_over(earlier: Run, claim: Claim, shared: dict[str, Any]) -> None:
     """To the items that have the same key and the same value."""
+    _prepare_to_match(earlier)
+    _carry_successes(earlier, claim.run)
+    before = ItemList.objects.get(run=earlier).value
+    if _asks_the_same(earlier, claim.spec) and all(before[part] == shared[part] for part in IN_PROMPT):
+        _carry_unfinished(earlier, claim.run)
+
+
+def _prepare_to_match(earlier: Run) -> None:
+    """If PostgreSQL takes the two lists for short, it compares each item with every other."""
+    if connection.vendor == "postgresql" and (earlier.item_count or 0) >= LONG_LIST:
+        with connection.cursor() as cursor:
+            cursor.execute("ANALYZE reports_item, reports_batchanswer")
+
+
+def _carry_successes(earlier: Run, run: Run) -> None:
     twin = Item.objects.filter(run=earlier, key=OuterRef("key"), value=OuterRef("value"), status=Item.Status.SUCCESS)
     results = {name: Subquery(twin.values(name)) for name in ("reason", "model", "output")}
     Item.objects.filter(Exists(twin), run=run.pk).update(status=Item.Status.SUCCESS, carried=True, **results)
 
 
-def carry_unfinished(earlier: Run, claim: Claim, shared: dict[str, Any]) -> None:
-    """Turns and unread answers go to the same items, if they would be asked the very same."""
-    before = ItemList.objects.get(run=earlier).value
-    if not _asks_the_same(earlier, claim.spec) or any(before[part] != shared[part] for part in IN_PROMPT):
-        return
+def _carry_unfinished(earlier: Run, run: Run) -> None:
+    """The turns of items that are half done, and the answers that were not read."""
     twin = Item.objects.filter(run=earlier, key=OuterRef("key"), value=OuterRef("value")).exclude(progress="")
-    left = Item.objects.filter(Exists(twin), run=claim.run.pk, status=Item.Status.LEFT)
+    left = Item.objects.filter(Exists(twin), run=run.pk, status=Item.Status.LEFT)
     left.update(progress=Subquery(twin.values("progress")))
     with connection.cursor() as cursor:
-        cursor.execute(COPY_ANSWERS, {"run": claim.run.pk, "earlier": earlier.pk})
+        cursor.execute(COPY_ANSWERS, {"run": run.pk, "earlier": earlier.pk})
 
 
 def _earlier_of_period(run: Run) -> Run | None:

@@ -65,8 +65,7 @@ def seal(claim: Claim, count: int, shared: dict[str, Any], is_news: bool, now: d
     if run.trigger == Trigger.TRIAL:
         Item.objects.filter(run=run.pk).exclude(number__in=sample_numbers(count)).delete()
     elif earlier := carrying.run_with_same_items(claim, is_news=is_news):
-        carrying.carry_successes(earlier, run)
-        carrying.carry_unfinished(earlier, claim, shared)
+        carrying.carry_over(earlier, claim, shared)
     _close_list(run, count, shared)
 
 

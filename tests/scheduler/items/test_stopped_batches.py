@@ -3,6 +3,7 @@
 import math
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from agents.scripted import BatchPlan, UseTool
@@ -31,6 +32,11 @@ def cancelled(each_job, provider):
     return run
 
 
+def as_another_source(inputs):
+    """Any change to an input counts, as a new name for its file does."""
+    return {"tickets": inputs["tickets"] | {"max_size": "1MB"}}
+
+
 def edit(run, **changes):
     job = Job.objects.get(pk=run.job_id)
     make_job(job.name, timezone.now(), **job.spec.model_dump(mode="json", exclude_unset=True) | changes)
@@ -44,9 +50,7 @@ def test_a_retry_says_whose_list_it_has(cancelled, provider, tickets):
 
 
 def test_a_retry_with_a_new_file_keeps_the_answers_for_rows_that_are_the_same(cancelled, provider, tickets):
-    inputs = tickets(CORRECTED)
-    inputs["tickets"]["max_size"] = "1MB"  # another source, as a new name would be
-    edit(cancelled, inputs=inputs)
+    edit(cancelled, inputs=as_another_source(tickets(CORRECTED)))
     again = retry(cancelled)
 
     assert [result["output"] for result in results(again)] == ["label 9", "label 1", "label 2"]
@@ -87,3 +91,15 @@ def test_items_that_are_half_done_give_no_forecast(each_job, provider, tmp_path)
     perform_due("agents")
     summary = manual.cancel(run.pk, "test", timezone.now()).summary
     assert "1 succeeded and 4 are left" in summary and "The rest would cost" not in summary
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite's plans do not depend on statistics")
+@pytest.mark.parametrize("has_new_source", [True, False])
+def test_postgresql_knows_of_both_lists_before_it_matches_them(cancelled, tickets, monkeypatch, has_new_source):
+    monkeypatch.setattr("scheduler.items.carrying.LONG_LIST", 3)
+    if has_new_source:
+        edit(cancelled, inputs=as_another_source(tickets(3)))
+    retry(cancelled)
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT reltuples FROM pg_class WHERE relname = 'reports_item'")
+        assert cursor.fetchone() == (6,)
