@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from agents.attempt.outcomes import SUCCESSES, Outcome
-from agents.text.values import excerpt
+from agents.text.values import as_text, excerpt
 from reports.db.outages import OUTAGES, is_disk_full
 from reports.models import Run
 from reports.render.logs import log_runs
@@ -22,7 +22,8 @@ log = logging.getLogger("cronwise.run")
 LARGEST_BATCH = 1000
 # While a burst lasts, a transaction is put off for up to this long, in seconds, so that it serves more runs.
 BURST_DELAY = 0.07
-FULL_DISK_PATIENCE = 10  # seconds that a result waits for room, before it is stored without its output
+FULL_DISK_PATIENCE = 10  # seconds that a result waits for room, before only its essentials are stored
+SHORT_OUTPUT = 2000  # characters, which take little more room than the record of the attempt
 STAND_ON_OUTPUT = {*SUCCESSES, Outcome.PARTIAL, Outcome.CHECK_FAILED}
 
 Recorded = Callable[[Sequence[FinishedAttempt], Sequence[Run]], None]
@@ -85,7 +86,7 @@ class Recorder:
                 if time.monotonic() > whole_until or lifecycle.grace_is_over():
                     shortened = _for_full_disk(finished)
             elif not isinstance(problem, OUTAGES):
-                shortened = _as_error(finished, excerpt(str(problem)))
+                shortened = _not_stored(finished, Outcome.ERROR, excerpt(str(problem)))
             if shortened and await self._try(shortened):
                 return None
             if not is_disk_full(problem) or lifecycle.grace_is_over():
@@ -102,19 +103,20 @@ class Recorder:
 
 
 def _for_full_disk(finished: FinishedAttempt) -> FinishedAttempt:
-    """It keeps its outcome if it can, so that a run which would have been retried or suspended still is."""
+    """It keeps its outcome if it can. Otherwise it is lost as in a crash, and the job's own rule may repeat it."""
     result = finished.result
-    if result.outcome in STAND_ON_OUTPUT and (result.output is not None or result.findings):
-        return _as_error(finished, "the database's disk is full")
+    is_short = len(as_text(result.output)) <= SHORT_OUTPUT and not result.findings
+    if result.outcome in STAND_ON_OUTPUT and not is_short:
+        return _not_stored(finished, Outcome.LOST, "the database's disk is full")
     remark = "The attempt's log was not kept, as the database's disk was full."
-    return _without_output(finished, remarks=[*result.remarks, remark])
+    return _without_log(finished, output=result.output if is_short else None, remarks=[*result.remarks, remark])
 
 
-def _as_error(finished: FinishedAttempt, cause: str) -> FinishedAttempt:
+def _not_stored(finished: FinishedAttempt, outcome: Outcome, cause: str) -> FinishedAttempt:
     error = f"It ran and ended as {finished.result.outcome}, but its result could not be stored: {cause}."
-    return _without_output(finished, outcome=Outcome.ERROR, error=error, suspension=None)
+    return _without_log(finished, outcome=outcome, error=error, output=None, counters={}, suspension=None)
 
 
-def _without_output(finished: FinishedAttempt, **changes: Any) -> FinishedAttempt:
-    bare = replace(finished.result, output=None, log="", transcript=[], counters={}, **changes)
+def _without_log(finished: FinishedAttempt, **changes: Any) -> FinishedAttempt:
+    bare = replace(finished.result, log="", transcript=[], **changes)
     return replace(finished, result=bare, given=())

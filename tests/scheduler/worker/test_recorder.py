@@ -35,9 +35,9 @@ def record(monkeypatch):
         for retry in list(storing.retries):
             await retry
 
-    def record(outcome, **result):
+    def record(outcome, keys=None, **result):
         now = timezone.now()
-        manual.run_now(jobs.make_job(now=now, on_demand=True, prompt="Go.").pk, now)
+        manual.run_now(jobs.make_job(now=now, on_demand=True, prompt="Go.", **keys or {}).pk, now)
         (claim,) = jobs.claim(now, "agents")
         on_loop(store(FinishedAttempt(claim, AttemptResult(outcome, log="a long log", **result), now, now)))
         return Run.objects.get()
@@ -61,10 +61,17 @@ def test_a_suspended_run_still_waits(record):
     assert (run.status, run.not_before, run.attempts_used) == (Status.WAITING, until, 0)
 
 
-def test_a_success_that_has_no_output_to_lose_stays_one(record):
-    assert record(Outcome.OK).status == Status.SUCCESS
+@pytest.mark.parametrize("output", [None, "done", {"rows": 3}])
+def test_a_success_with_a_short_output_stays_one(record, output):
+    run = record(Outcome.OK, output=output)
+    assert (run.status, run.output) == (Status.SUCCESS, output)
 
 
-def test_a_success_whose_output_is_lost_fails_and_is_not_repeated(record):
-    run = record(Outcome.OK, output="the answer")
-    assert run.status == Status.FAILED and "its result could not be stored" in run.summary
+@pytest.mark.parametrize(
+    ("keys", "status"),
+    [({}, Status.WAITING), ({"max_attempts": 1}, Status.FAILED), ({"retry": {"on": "transient"}}, Status.FAILED)],
+)
+def test_a_long_output_is_lost_as_in_a_crash(record, keys, status):
+    run = record(Outcome.OK, keys, output="x" * 10_000)
+    assert (run.status, run.attempts.get().outcome) == (status, Outcome.LOST)
+    assert "ended as ok, but its result could not be stored: the database's disk is full" in run.summary
